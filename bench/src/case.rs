@@ -1,0 +1,119 @@
+//! The cases: who takes part in each, under what load.
+
+mod accuracy;
+mod cost;
+mod latency;
+mod rounds;
+mod start;
+
+use std::fmt;
+
+use clap::ValueEnum;
+
+use self::rounds::Workload;
+use crate::{
+    Result,
+    contender::{
+        Contender::{self, Haproxy, NginxLimitReq, NginxLua, Spring, Tollgate},
+        Entry, Store, Variant,
+    },
+    options::Options,
+    rig::Rig,
+};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Case {
+    /// One hot key, well inside its limit
+    Passing,
+    /// 100,000 keys in turn, each inside its limit of 100/s with a burst of 1,000
+    ManyKeys,
+    /// A flood on one key that is limited to 1/s
+    Refused,
+    /// One hot key, on the last of the routes
+    Routes,
+    /// One hot key, with the gateway unpinned
+    Workers,
+    /// One hot key, at a fixed 5,000 requests a second
+    Latency,
+    /// Three nodes on one Redis, saturating one key that is limited to 1,000/s with a burst of 1,000
+    Accuracy,
+    /// From exec to the first 200 through the gateway
+    Start,
+}
+
+impl Case {
+    /// The contenders that `options` leave in this case.
+    pub(crate) fn entries(self, options: &Options) -> Vec<Entry> {
+        let mut entries = self.all_entries();
+        entries.retain(|Entry { contender, .. }| {
+            (options.spring || *contender != Spring) && options.selects(&contender.to_string())
+        });
+        entries
+    }
+
+    fn all_entries(self) -> Vec<Entry> {
+        let memory = |variant| Tollgate(Store::Memory, variant);
+        let redis = |variant| Tollgate(Store::Redis, variant);
+        let alone = |contender| Entry { contender, baseline: None };
+        let against = |contender, baseline: Contender| Entry { contender, baseline: Some(baseline) };
+        match self {
+            Self::Passing => vec![
+                alone(NginxLimitReq),
+                alone(Haproxy),
+                against(memory(Variant::Plain), NginxLimitReq),
+                against(memory(Variant::Metrics), memory(Variant::Plain)),
+                alone(NginxLua),
+                alone(Spring),
+                against(redis(Variant::Plain), NginxLua),
+                against(redis(Variant::NoLeases), NginxLua),
+            ],
+            Self::ManyKeys => vec![alone(NginxLua), against(redis(Variant::Plain), NginxLua)],
+            Self::Refused => vec![
+                alone(NginxLimitReq),
+                alone(Haproxy),
+                alone(NginxLua),
+                against(memory(Variant::Plain), NginxLimitReq),
+                against(redis(Variant::Plain), NginxLimitReq),
+            ],
+            Self::Routes => {
+                let few = memory(Variant::Routes(2));
+                vec![alone(few), against(memory(Variant::Routes(10_000)), few)]
+            }
+            Self::Workers => {
+                let one = memory(Variant::Workers(1));
+                vec![alone(one), against(memory(Variant::Workers(2)), one)]
+            }
+            Self::Latency => vec![
+                alone(NginxLimitReq),
+                alone(Haproxy),
+                against(memory(Variant::Plain), NginxLimitReq),
+                alone(NginxLua),
+                alone(Spring),
+                against(redis(Variant::Plain), NginxLua),
+            ],
+            Self::Accuracy => vec![alone(redis(Variant::Plain))],
+            Self::Start => vec![alone(memory(Variant::Plain)), alone(redis(Variant::Plain))],
+        }
+    }
+
+    /// Measures the case, and returns its description and table in Markdown.
+    pub(crate) fn run(self, rig: &Rig) -> Result<String> {
+        let entries = self.entries(&rig.options);
+        let results = match self {
+            Self::Passing | Self::Routes | Self::Workers => cost::run(rig, &entries, Workload::HOT_KEY),
+            Self::ManyKeys => cost::run(rig, &entries, Workload::MANY_KEYS),
+            Self::Refused => cost::run(rig, &entries, Workload::FLOOD),
+            Self::Latency => latency::run(rig, &entries),
+            Self::Accuracy => accuracy::run(rig, &entries),
+            Self::Start => start::run(rig, &entries),
+        }?;
+        let value = self.to_possible_value().unwrap_or_default();
+        Ok(format!("{}. {results}", value.get_help().cloned().unwrap_or_default()))
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().unwrap_or_default().get_name())
+    }
+}

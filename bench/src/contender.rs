@@ -1,0 +1,98 @@
+//! What is measured: the gateways, and the limits they enforce.
+
+use std::fmt;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Contender {
+    NginxLimitReq,
+    NginxLua,
+    Haproxy,
+    Spring,
+    Tollgate(Store, Variant),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Store {
+    Memory,
+    Redis,
+}
+
+/// The one way in which a Tollgate differs from the plain one.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Variant {
+    Plain,
+    NoLeases,
+    Metrics,
+    /// This many routes in all, with the matching one last.
+    Routes(u32),
+    /// This many workers, free to use any core.
+    Workers(u32),
+}
+
+impl Contender {
+    pub(crate) fn uses_redis(self) -> bool {
+        matches!(self, Self::NginxLua | Self::Spring | Self::Tollgate(Store::Redis, _))
+    }
+
+    pub(crate) fn is_pinned(self) -> bool {
+        !matches!(self, Self::Tollgate(_, Variant::Workers(_)))
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NginxLimitReq => write!(f, "nginx limit_req"),
+            Self::NginxLua => write!(f, "nginx Lua"),
+            Self::Haproxy => write!(f, "HAProxy"),
+            Self::Spring => write!(f, "Spring Cloud Gateway"),
+            Self::Tollgate(Store::Memory, variant) => write!(f, "Tollgate memory{variant}"),
+            Self::Tollgate(Store::Redis, variant) => write!(f, "Tollgate Redis{variant}"),
+        }
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain => Ok(()),
+            Self::NoLeases => write!(f, ", no leases"),
+            Self::Metrics => write!(f, ", metrics on"),
+            Self::Routes(count) => write!(f, ", {count} routes"),
+            Self::Workers(1) => write!(f, ", 1 worker"),
+            Self::Workers(count) => write!(f, ", {count} workers"),
+        }
+    }
+}
+
+/// A row of a table: a contender, and the one that its ratios are taken against.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub(crate) contender: Contender,
+    pub(crate) baseline: Option<Contender>,
+}
+
+impl Entry {
+    /// The baseline and its figures, unless `--only` left it out of this run.
+    pub(crate) fn baseline_in<T>(self, rows: &[(Entry, T)]) -> Option<(Contender, &T)> {
+        let baseline = self.baseline?;
+        rows.iter().find(|(entry, _)| entry.contender == baseline).map(|(_, figures)| (baseline, figures))
+    }
+}
+
+/// A token bucket; `rate` is per second.
+#[derive(Clone, Copy)]
+pub(crate) struct Limit {
+    pub(crate) rate: u32,
+    pub(crate) burst: u32,
+}
+
+impl Limit {
+    /// More than any contender can reach.
+    pub(crate) const AMPLE: Self = Self { rate: 1_000_000, burst: 1_000_000 };
+
+    /// The most requests that the bucket admits in this time.
+    pub(crate) fn allowed(self, seconds: f64) -> f64 {
+        f64::from(self.burst) + f64::from(self.rate) * seconds
+    }
+}

@@ -1,0 +1,137 @@
+//! The command line and configuration files of each server, from the templates in `peers/`.
+
+use crate::{
+    Result,
+    contender::{Contender, Limit, Store, Variant},
+    options::Options,
+    process::Launch,
+};
+
+pub(crate) const SPRING_JAR: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../conformance/gateway/target/gateway.jar");
+
+const LUA_MODULES: &str = "load_module /usr/lib/nginx/modules/ndk_http_module.so;
+load_module /usr/lib/nginx/modules/ngx_http_lua_module.so;";
+
+/// The values that a gateway's templates ask for.
+pub(crate) struct Wiring {
+    pub(crate) port: u16,
+    pub(crate) admin_port: u16,
+    pub(crate) upstream_port: u16,
+    pub(crate) redis_port: Option<u16>,
+    pub(crate) limit: Limit,
+}
+
+impl Wiring {
+    fn fill(&self, template: &str) -> String {
+        template
+            .replace("@port@", &self.port.to_string())
+            .replace("@upstream_port@", &self.upstream_port.to_string())
+            .replace("@redis_port@", &self.redis_port.unwrap_or_default().to_string())
+            .replace("@rate@", &self.limit.rate.to_string())
+            .replace("@burst@", &self.limit.burst.to_string())
+    }
+}
+
+pub(crate) fn upstream(port: u16) -> Launch {
+    let site = include_str!("../peers/upstream.conf").replace("@port@", &port.to_string());
+    nginx("", vec![("site.conf", site)])
+}
+
+pub(crate) fn redis(port: u16) -> Launch {
+    let command = words(&["redis-server", "--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
+    Launch { command, files: Vec::new() }
+}
+
+pub(crate) fn gateway(contender: Contender, wiring: &Wiring, options: &Options) -> Result<Launch> {
+    Ok(match contender {
+        Contender::NginxLimitReq => nginx_limit_req(wiring),
+        Contender::NginxLua => nginx_lua(wiring),
+        Contender::Haproxy => haproxy(wiring),
+        Contender::Spring => spring(wiring),
+        Contender::Tollgate(store, variant) => tollgate(store, variant, wiring, options)?,
+    })
+}
+
+fn nginx_limit_req(wiring: &Wiring) -> Launch {
+    let files = vec![
+        ("site.conf", wiring.fill(include_str!("../peers/nginx-limit-req.conf"))),
+        ("proxy.conf", wiring.fill(include_str!("../peers/nginx-proxy.conf"))),
+    ];
+    nginx("", files)
+}
+
+fn nginx_lua(wiring: &Wiring) -> Launch {
+    let files = vec![
+        ("site.conf", wiring.fill(include_str!("../peers/nginx-lua.conf"))),
+        ("proxy.conf", wiring.fill(include_str!("../peers/nginx-proxy.conf"))),
+        ("limiter.lua", include_str!("../peers/limiter.lua").to_owned()),
+        ("token-bucket.lua", include_str!("../peers/token-bucket.lua").to_owned()),
+    ];
+    nginx(LUA_MODULES, files)
+}
+
+fn nginx(modules: &str, mut files: Vec<(&'static str, String)>) -> Launch {
+    files.push(("nginx.conf", include_str!("../peers/nginx.conf").replace("@modules@", modules)));
+    Launch { command: words(&["nginx", "-p", "./", "-c", "nginx.conf", "-e", "stderr"]), files }
+}
+
+fn haproxy(wiring: &Wiring) -> Launch {
+    Launch {
+        command: words(&["haproxy", "-db", "-f", "haproxy.cfg"]),
+        files: vec![("haproxy.cfg", wiring.fill(include_str!("../peers/haproxy.cfg")))],
+    }
+}
+
+fn spring(wiring: &Wiring) -> Launch {
+    let command = words(&[
+        "java",
+        "-Dreactor.netty.ioWorkerCount=1",
+        "-jar",
+        SPRING_JAR,
+        "--spring.config.location=file:application.yml",
+        // Without it Spring sends no forwarding headers.
+        r"--spring.cloud.gateway.server.webflux.trusted-proxies=127\.0\.0\.1",
+    ]);
+    Launch { command, files: vec![application_file(wiring, 1, Vec::new())] }
+}
+
+fn tollgate(store: Store, variant: Variant, wiring: &Wiring, options: &Options) -> Result<Launch> {
+    let store = match store {
+        Store::Memory => "memory",
+        Store::Redis => "redis",
+    };
+    let mut settings = vec![format!("tollgate.store: {store}")];
+    let (mut routes, mut workers) = (1, 1);
+    match variant {
+        Variant::Plain => {}
+        Variant::NoLeases => settings.push("tollgate.redis.leases: false".to_owned()),
+        Variant::Metrics => settings.push(format!("tollgate.admin.port: {}", wiring.admin_port)),
+        Variant::Routes(count) => routes = count,
+        Variant::Workers(count) => workers = count,
+    }
+    settings.push(format!("tollgate.workers: {workers}"));
+
+    let mut command = words(&[&options.tollgate()?.to_string_lossy(), "run", "-c", "application.yml"]);
+    command.extend(options.settings.iter().flat_map(|setting| words(&["--set", setting])));
+    Ok(Launch { command, files: vec![application_file(wiring, routes, settings)] })
+}
+
+fn application_file(wiring: &Wiring, routes: u32, mut settings: Vec<String>) -> (&'static str, String) {
+    if let Some(port) = wiring.redis_port {
+        settings.push(format!("spring.data.redis: {{host: 127.0.0.1, port: {port}}}"));
+    }
+    let uri = format!("http://127.0.0.1:{}", wiring.upstream_port);
+    let other_routes: Vec<_> = (1..routes)
+        .map(|n| format!(r#"    - {{id: svc{n}, uri: "{uri}", predicates: ["Path=/svc{n}/**"]}}"#))
+        .collect();
+    let text = wiring
+        .fill(include_str!("../peers/application.yml"))
+        .replace("@settings@", &settings.join("\n"))
+        .replace("@other_routes@", &other_routes.join("\n"));
+    ("application.yml", text)
+}
+
+fn words(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.to_owned()).collect()
+}

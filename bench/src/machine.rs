@@ -1,0 +1,80 @@
+//! The hardware and the program versions that the figures belong to.
+
+use std::{ffi::OsStr, fs, process::Command, thread};
+
+use crate::{Result, http::field, launch::SPRING_JAR, options::Options, process::output_of};
+
+pub(crate) struct Cores {
+    /// For the gateway under test alone.
+    pub(crate) gateway: u32,
+    /// For the load generator, the upstream and Redis.
+    pub(crate) load: u32,
+}
+
+impl Cores {
+    /// The first and last of the cores that this process may use.
+    pub(crate) fn choose() -> Result<Self> {
+        let status = fs::read_to_string("/proc/self/status")?;
+        let mut cores = field(&status, "Cpus_allowed_list").unwrap_or_default().split([',', '-']);
+        match (cores.next(), cores.next_back()) {
+            (Some(first), Some(last)) => Ok(Self { gateway: first.parse()?, load: last.parse()? }),
+            _ => Err("the benchmark needs two cores".into()),
+        }
+    }
+}
+
+/// A Markdown list.
+pub(crate) fn describe(options: &Options) -> String {
+    let cpu_info = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let cpu = field(&cpu_info, "model name").unwrap_or("unknown CPU");
+    let cores = thread::available_parallelism().map_or(0, usize::from);
+    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+
+    let mut lines = vec![
+        format!("- Hardware: {cpu}, {cores} cores, Linux {}", kernel.trim()),
+        format!("- Versions: {}", versions(options).join(", ")),
+        format!(
+            "- Each figure is the median of {} interleaved runs of {} s",
+            options.rounds, options.seconds
+        ),
+    ];
+    if !options.settings.is_empty() {
+        lines.push(format!("- Tollgate settings: `{}`", options.settings.join("`, `")));
+    }
+    lines.join("\n")
+}
+
+/// Leaves out a program that is missing: that fails the run only if a case needs it.
+fn versions(options: &Options) -> Vec<String> {
+    let mut versions = vec![
+        ("Tollgate", options.tollgate().ok().and_then(|path| version_of(path, "--version"))),
+        ("nginx", version_of("nginx", "-v")),
+        ("HAProxy", version_of("haproxy", "-v")),
+        ("Redis", version_of("redis-server", "--version")),
+        ("wrk", version_of("wrk", "--version")),
+        ("h2load", version_of("h2load", "--version")),
+    ];
+    if options.spring {
+        versions.push(("Spring Cloud Gateway", spring_version()));
+        versions.push(("Java", version_of("java", "--version")));
+    }
+    versions.into_iter().filter_map(|(name, version)| Some(format!("{name} {}", version?))).collect()
+}
+
+fn version_of(program: impl AsRef<OsStr>, flag: &str) -> Option<String> {
+    // The status is ignored because wrk prints its version and then fails.
+    let output = Command::new(program).arg(flag).output().ok()?;
+    first_version(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()))
+}
+
+fn spring_version() -> Option<String> {
+    let listing = output_of(Command::new("jar").args(["--list", "--file", SPRING_JAR])).ok()?;
+    first_version(listing.split_once("spring-cloud-gateway-server-webflux-")?.1)
+}
+
+fn first_version(text: &str) -> Option<String> {
+    text.split(|character: char| !character.is_ascii_digit() && character != '.')
+        .map(|word| word.trim_matches('.'))
+        .find(|word| word.contains('.'))
+        .map(str::to_owned)
+}

@@ -1,0 +1,133 @@
+//! Child processes that cannot outlive the harness.
+
+use std::{
+    fs::{self, File},
+    net::{Ipv4Addr, TcpListener, TcpStream},
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use tempfile::TempDir;
+
+use crate::Result;
+
+const LOG: &str = "output.log";
+const LOG_LINES_SHOWN: usize = 20;
+/// Enough for a JVM on one busy core.
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+/// Sets the resolution of the case `start`.
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
+
+/// A program to run in a directory of its own, and the files that it finds there.
+pub(crate) struct Launch {
+    pub(crate) command: Vec<String>,
+    pub(crate) files: Vec<(&'static str, String)>,
+}
+
+/// A running server, killed when dropped.
+pub(crate) struct Process {
+    child: Child,
+    directory: TempDir,
+}
+
+impl Process {
+    /// Starts a server and waits until it listens on `port`.
+    pub(crate) fn serve(launch: Launch, core: Option<u32>, port: u16) -> Result<Self> {
+        let mut process = Self::hold(launch, core)?;
+        process.release();
+        process.wait_until(|| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok())?;
+        Ok(process)
+    }
+
+    /// Does everything but the last `exec`, so that a start can be timed without the wrappers.
+    pub(crate) fn hold(launch: Launch, core: Option<u32>) -> Result<Self> {
+        let directory = tempfile::Builder::new().prefix("tollgate-bench-").tempdir()?;
+        for (name, text) in launch.files {
+            fs::write(directory.path().join(name), text)?;
+        }
+        let log = File::create(directory.path().join(LOG))?;
+        let child = tethered(core)
+            .args(["sh", "-c", r#"read -r _; exec "$@""#, "sh"])
+            .args(launch.command)
+            .current_dir(directory.path())
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone()?)
+            .stderr(log)
+            .spawn()
+            .map_err(|error| format!("cannot run setpriv: {error}"))?;
+        Ok(Self { child, directory })
+    }
+
+    pub(crate) fn release(&mut self) {
+        drop(self.child.stdin.take());
+    }
+
+    pub(crate) fn wait_until(&mut self, is_ready: impl Fn() -> bool) -> Result<()> {
+        let deadline = Instant::now() + START_TIMEOUT;
+        while !is_ready() {
+            if let Some(status) = self.child.try_wait()? {
+                return Err(format!("the server ended with {status}{}", self.log_tail()).into());
+            }
+            if Instant::now() > deadline {
+                return Err(
+                    format!("the server is not ready after {START_TIMEOUT:?}{}", self.log_tail()).into()
+                );
+            }
+            thread::sleep(POLL_INTERVAL);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The last lines of output, indented to follow an error message.
+    pub(crate) fn log_tail(&self) -> String {
+        let log = fs::read_to_string(self.directory.path().join(LOG)).unwrap_or_default();
+        let skipped = log.lines().count().saturating_sub(LOG_LINES_SHOWN);
+        log.lines().skip(skipped).flat_map(|line| ["\n    ", line]).collect()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Either can fail only when the process is already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The start of a command whose process the kernel kills when the calling thread ends. That covers
+/// the exits on which no destructor runs, such as a signal.
+pub(crate) fn tethered(core: Option<u32>) -> Command {
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", "KILL"]);
+    if let Some(core) = core {
+        command.args(["taskset", "--cpu-list", &core.to_string()]);
+    }
+    command
+}
+
+/// Runs a command to its end and returns all that it printed.
+pub(crate) fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.output().map_err(|error| format!("cannot run {command:?}: {error}"))?;
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    if !output.status.success() {
+        return Err(format!("{command:?} ended with {}: {text}", output.status).into());
+    }
+    Ok(text)
+}
+
+/// Ports that are free on loopback, and differ from each other.
+pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    let mut ports = [0; N];
+    let mut listeners = Vec::new();
+    for port in &mut ports {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        *port = listener.local_addr()?.port();
+        listeners.push(listener);
+    }
+    Ok(ports)
+}

@@ -1,0 +1,41 @@
+-- Runs in wrk. Arguments: the number of keys, and "tally" to count each status.
+-- luacheck: globals wrk setup init request response done statuses
+
+local threads = {}
+
+function setup(thread)
+    table.insert(threads, thread)
+end
+
+-- wrk is slower with `request` or `response` defined, so each exists only when it is needed.
+function init(arguments)
+    local keys = tonumber(arguments[1])
+    if keys > 1 then
+        wrk.headers.token = "KEY"
+        local before, after = wrk.format():match("^(.*)KEY(.*)$")
+        local key = 0
+        request = function()
+            key = key % keys + 1
+            return before .. key .. after
+        end
+    end
+
+    statuses = {}
+    if arguments[2] == "tally" then
+        response = function(status)
+            statuses[status] = (statuses[status] or 0) + 1
+        end
+    end
+end
+
+function done(summary, latency)
+    local errors = summary.errors
+    local broken = errors.connect + errors.read + errors.write + errors.timeout
+    print(string.format("summary %d %d %d %d %d",
+        summary.requests, summary.duration, latency:percentile(99), errors.status, broken))
+    for _, thread in ipairs(threads) do
+        for status, count in pairs(thread:get("statuses")) do
+            print(string.format("status %d %d", status, count))
+        end
+    end
+end

@@ -1,0 +1,118 @@
+//! Saturating load, from wrk.
+
+use std::{collections::BTreeMap, io::Write};
+
+use tempfile::NamedTempFile;
+
+use crate::{
+    Result, http,
+    process::{output_of, tethered},
+};
+
+pub(crate) const CONNECTIONS: u32 = 64;
+
+pub(crate) struct Load<'a> {
+    pub(crate) port: u16,
+    pub(crate) core: u32,
+    pub(crate) seconds: u32,
+    pub(crate) keys: Keys<'a>,
+    /// Whether to count each status. That slows wrk, which otherwise only counts those from 400 up.
+    pub(crate) tally: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Keys<'a> {
+    One(&'a str),
+    /// This many tokens, in turn.
+    Many(u32),
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub(crate) requests: u64,
+    /// Replies with a status from 400 up.
+    pub(crate) refused: u64,
+    pub(crate) seconds: f64,
+    pub(crate) p99_millis: f64,
+    /// Empty without [`Load::tally`].
+    statuses: BTreeMap<u64, u64>,
+}
+
+impl Load<'_> {
+    pub(crate) fn run(&self) -> Result<Outcome> {
+        let mut script = NamedTempFile::new()?;
+        script.write_all(include_bytes!("wrk.lua"))?;
+        let (token, keys) = match self.keys {
+            Keys::One(token) => (token, 1),
+            Keys::Many(count) => ("", count),
+        };
+        let output = output_of(
+            tethered(Some(self.core))
+                // A cold JVM exceeds the default timeout.
+                .args(["wrk", "--threads", "1", "--timeout", "30s"])
+                .args(["--connections", &CONNECTIONS.to_string()])
+                .args(["--duration", &self.seconds.to_string()])
+                .args(["--header", &format!("token: {token}")])
+                .arg("--script")
+                .arg(script.path())
+                .args([&http::url(self.port), "--", &keys.to_string()])
+                .args(self.tally.then_some("tally")),
+        )?;
+        Outcome::parse(&output).map_err(|error| format!("{error}; wrk printed:\n{output}").into())
+    }
+}
+
+impl Outcome {
+    fn parse(output: &str) -> Result<Self> {
+        let mut outcome = Self::default();
+        for (label, rest) in output.lines().filter_map(|line| line.split_once(' ')) {
+            let numbers: Vec<u64> = rest.split(' ').map_while(|word| word.parse().ok()).collect();
+            match (label, numbers.as_slice()) {
+                ("summary", &[requests, micros, p99_micros, refused, broken]) => {
+                    if broken > 0 {
+                        return Err(format!("{broken} socket errors").into());
+                    }
+                    outcome.requests = requests;
+                    outcome.refused = refused;
+                    outcome.seconds = micros as f64 / 1e6;
+                    outcome.p99_millis = p99_micros as f64 / 1e3;
+                }
+                ("status", &[status, count]) => *outcome.statuses.entry(status).or_default() += count,
+                _ => {}
+            }
+        }
+        if outcome.requests == 0 {
+            return Err("no request was answered".into());
+        }
+        Ok(outcome)
+    }
+
+    pub(crate) fn admitted(&self) -> u64 {
+        self.requests - self.refused
+    }
+
+    pub(crate) fn require_statuses(&self, expected: &[u64]) -> Result<()> {
+        if self.statuses.keys().any(|status| !expected.contains(status)) {
+            return Err(format!("expected statuses {expected:?}, counted {:?}", self.statuses).into());
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_error_does_not_pass_for_a_refusal() {
+        let outcome = Outcome::parse("summary 10 1000000 900 9 0\nstatus 200 1\nstatus 503 9\n").unwrap();
+        assert_eq!(outcome.admitted(), 1);
+        assert!(outcome.require_statuses(&[200, 429]).is_err());
+    }
+
+    #[test]
+    fn socket_errors_and_silence_fail_the_run() {
+        assert!(Outcome::parse("summary 10 1000000 900 0 1\n").is_err());
+        assert!(Outcome::parse("summary 0 1000000 0 0 0\n").is_err());
+    }
+}
