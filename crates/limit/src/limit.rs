@@ -1,0 +1,223 @@
+//! What a limit is: a name and an algorithm with its numbers.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use jiff::tz::TimeZone;
+use siphasher::sip128::SipHasher13;
+
+use crate::clock::micros;
+use crate::rule::{Calendar, Kind, Rule, SECOND};
+
+/// The largest count that Lua's doubles hold exactly: 2^53 − 1.
+pub const MAX_TOKENS: u64 = (1 << 53) - 1;
+
+const MIN_PERIOD: Duration = Duration::from_millis(1);
+const MAX_PERIOD: Duration = Duration::from_secs(3660 * 86_400);
+
+/// So many tokens in each period.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rate {
+    /// Tokens in each period.
+    pub tokens: u64,
+    /// From a millisecond to ten years.
+    pub period: Duration,
+}
+
+impl Rate {
+    /// `tokens` a second.
+    pub const fn per_second(tokens: u64) -> Self {
+        Self { tokens, period: Duration::from_secs(1) }
+    }
+
+    /// `tokens` a minute.
+    pub const fn per_minute(tokens: u64) -> Self {
+        Self { tokens, period: Duration::from_secs(60) }
+    }
+}
+
+/// The length of a fixed window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Window {
+    /// Windows of this length from local midnight on. Whole weeks begin on Monday.
+    Every(Duration),
+    /// Calendar months.
+    Month,
+}
+
+/// How a limit counts.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum Algorithm {
+    /// Holds up to `burst` tokens and refills continuously.
+    TokenBucket {
+        /// How fast it refills.
+        rate: Rate,
+        /// Its capacity; 0 refuses everything.
+        burst: u64,
+    },
+    /// A token bucket that gets a whole period's tokens at once.
+    SteppedBucket {
+        /// How much arrives, and how often.
+        rate: Rate,
+        /// Its capacity.
+        burst: u64,
+        /// One moment at which tokens arrive. Without it, a bucket counts from its first use.
+        anchor: Option<SystemTime>,
+    },
+    /// A token bucket in Spring Cloud Gateway's own two Redis keys, refilled on whole seconds. The limit's
+    /// name is the route's id, or empty for releases before 4.2, whose keys have none.
+    SpringBucket {
+        /// Spring's `replenishRate`.
+        per_second: u64,
+        /// Spring's `burstCapacity`.
+        burst: u64,
+    },
+    /// A meter: work fills it, it drains at `rate`, and what would overflow is refused.
+    LeakyBucket {
+        /// How fast it drains.
+        rate: Rate,
+        /// Its capacity.
+        burst: u64,
+    },
+    /// A leaky bucket as a queue: work leaves it evenly, with no burst. Claims need a `max_wait`.
+    Shaper {
+        /// The outflow.
+        rate: Rate,
+        /// How many tokens' worth of work may wait.
+        queue: u64,
+    },
+    /// Never more than the rate's tokens in any span of its period.
+    SlidingWindow {
+        /// The quota and the window's length.
+        rate: Rate,
+    },
+    /// A quota for each window of the clock or the calendar.
+    FixedWindow {
+        /// Tokens in each window.
+        quota: u64,
+        /// The window's length.
+        window: Window,
+        /// Whose midnight the windows follow.
+        zone: TimeZone,
+    },
+    /// Work in progress. A claim holds one slot, whatever its cost, until its receipt is dropped.
+    Concurrency {
+        /// How many may run at once.
+        slots: u64,
+    },
+}
+
+/// Why a limit's numbers cannot work.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InvalidLimit {
+    /// A bucket would never refill.
+    #[error("a rate of 0 never refills the bucket")]
+    ZeroRate,
+    /// The period is out of range.
+    #[error("the period must be from 1 ms to 10 years")]
+    Period,
+    /// A count is above [`MAX_TOKENS`].
+    #[error("a count must be at most {MAX_TOKENS}")]
+    TooLarge,
+}
+
+/// A named limit. Cheap to clone.
+///
+/// Limits with the same name and kind of algorithm share their buckets whatever their numbers, which is how
+/// plans work and why changing the numbers resets nothing.
+#[derive(Debug, Clone)]
+pub struct Limit(Arc<Definition>);
+
+#[derive(Debug)]
+struct Definition {
+    name: String,
+    algorithm: Algorithm,
+    rule: Rule,
+    identity: (u64, u64),
+}
+
+impl Limit {
+    /// Checks the numbers and names the limit.
+    pub fn new(name: impl Into<String>, algorithm: Algorithm) -> Result<Self, InvalidLimit> {
+        let name = name.into();
+        let rule = compile(&algorithm)?;
+        let identity = SipHasher13::new().hash(format!("{}:{name}", rule.kind.tag()).as_bytes()).as_u64();
+        Ok(Self(Arc::new(Definition { name, algorithm, rule, identity })))
+    }
+
+    /// The name it was given.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its algorithm and numbers.
+    pub fn algorithm(&self) -> &Algorithm {
+        &self.0.algorithm
+    }
+
+    /// The most that one claim can ever take: the burst, the quota or the slots.
+    pub fn capacity(&self) -> u64 {
+        self.0.rule.burst as u64
+    }
+
+    pub(crate) fn rule(&self) -> &Rule {
+        &self.0.rule
+    }
+
+    pub(crate) fn identity(&self) -> (u64, u64) {
+        self.0.identity
+    }
+
+    pub(crate) fn is_concurrency(&self) -> bool {
+        self.0.rule.kind == Kind::Slots
+    }
+}
+
+fn compile(algorithm: &Algorithm) -> Result<Rule, InvalidLimit> {
+    Ok(match *algorithm {
+        Algorithm::TokenBucket { rate, burst } => bucket(Kind::TokenBucket, rate, burst)?,
+        Algorithm::LeakyBucket { rate, burst } => bucket(Kind::LeakyBucket, rate, burst)?,
+        Algorithm::Shaper { rate, queue } => bucket(Kind::Shaper, rate, queue)?,
+        Algorithm::SteppedBucket { rate, burst, anchor } => Rule {
+            step: micros(rate.period),
+            anchor: anchor.map(|time| micros(time.duration_since(UNIX_EPOCH).unwrap_or_default())),
+            ..bucket(Kind::TokenBucket, rate, burst)?
+        },
+        Algorithm::SpringBucket { per_second, burst } => Rule {
+            step: SECOND,
+            anchor: Some(0.0),
+            ..bucket(Kind::SpringBucket, Rate::per_second(per_second), burst)?
+        },
+        Algorithm::SlidingWindow { rate } => rule(Kind::SlidingWindow, rate, rate.tokens)?,
+        Algorithm::FixedWindow { quota, window, ref zone } => {
+            let period = match window {
+                Window::Every(period) => period,
+                Window::Month => Duration::from_secs(31 * 86_400),
+            };
+            let calendar = Some(Calendar::new(window, zone.clone()));
+            Rule { calendar, ..rule(Kind::FixedWindow, Rate { tokens: quota, period }, quota)? }
+        }
+        Algorithm::Concurrency { slots } => rule(Kind::Slots, Rate::per_second(slots), slots)?,
+    })
+}
+
+fn bucket(kind: Kind, rate: Rate, burst: u64) -> Result<Rule, InvalidLimit> {
+    if rate.tokens == 0 {
+        return Err(InvalidLimit::ZeroRate);
+    }
+    rule(kind, rate, burst)
+}
+
+fn rule(kind: Kind, rate: Rate, burst: u64) -> Result<Rule, InvalidLimit> {
+    if !(MIN_PERIOD..=MAX_PERIOD).contains(&rate.period) {
+        return Err(InvalidLimit::Period);
+    }
+    if rate.tokens.max(burst) > MAX_TOKENS {
+        return Err(InvalidLimit::TooLarge);
+    }
+    let (tokens, period, burst) = (rate.tokens as f64, micros(rate.period), burst as f64);
+    Ok(Rule { kind, tokens, period, burst, step: 1.0, anchor: None, calendar: None })
+}

@@ -1,0 +1,81 @@
+-- Runs the batch. ARGV[2] holds the rules and ARGV[3] the operations, packed as redis/script.rs describes.
+-- Returns the time and the verdicts in one string, then each key's state.
+
+local ADVISORY, LAST = 1, 2
+
+local rules, position = {}, 1
+while position <= #ARGV[2] do
+  local rule = {}
+  rule.kind, rule.tokens, rule.period, rule.burst, rule.step, rule.anchor, rule.lease,
+    rule.previous, rule.start, rule.finish, rule.following, position = unpack_from('<Bdddddddddd', ARGV[2], position)
+  rule.capacity = rule.kind == SHAPER and 0 or rule.burst
+  rule.apply = rule.kind == SLIDING_WINDOW and sliding_window or rule.kind == FIXED_WINDOW and fixed_window or bucket
+  rules[#rules + 1] = rule
+end
+
+local states, last_rules, resets = {}, {}, {}
+
+local function run(index, rule, verb, amount, a, b)
+  if rule.kind == SLOTS then
+    return slots(KEYS[index], rule, verb, amount, a, b)
+  end
+  local state = verb == RESET and fresh(rule) or states[index] or load_state(index, rule)
+  local hopeless = verb == TAKE and (amount > rule.burst or rule.burst == 0)
+  if verb == PEEK or hopeless then
+    -- Only looking: the numbers it came with must not change what is stored.
+    local _, remaining, _, reset = rule.apply({ unpack(state) }, rule, PEEK)
+    return hopeless and 1 or 0, remaining, hopeless and NEVER or 0, reset, 0, 0
+  end
+  local refused, remaining, wait, reset, mark, leased = rule.apply(state, rule, verb, amount, a, b)
+  states[index], last_rules[index], resets[index] = state, rule, reset
+  return refused, remaining, wait, reset, mark, leased
+end
+
+local function undo(steps)
+  for i = #steps, 1, -1 do
+    local step = steps[i]
+    if step.rule.kind == SLOTS then
+      slots(KEYS[step.index], step.rule, LEAVE, step.slot)
+    else
+      states[step.index], resets[step.index] = step.state, select(4, step.rule.apply(step.state, step.rule, PEEK))
+    end
+  end
+end
+
+local operations, verdicts, count = ARGV[3], { pack('<d', now) }, 1
+local steps, group_refused = nil, false
+position = 1
+while position <= #operations do
+  local index, rule_index, verb, flags, amount, a, b
+  index, rule_index, verb, flags, amount, a, b, position = unpack_from('<HHBBddd', operations, position)
+  local rule, before = rules[rule_index], nil
+  if flags < LAST then
+    steps = steps or {}
+  end
+  if steps and rule.kind ~= SLOTS then
+    before = { unpack(states[index] or load_state(index, rule)) }
+  end
+  local refused, remaining, wait, reset, mark, leased = run(index, rule, verb, amount, a, b)
+  count = count + 1
+  verdicts[count] = pack('<Bddddd', refused, remaining, wait, reset, mark, leased)
+  if steps then
+    if refused == 0 then
+      steps[#steps + 1] = { index = index, rule = rule, state = before, slot = amount }
+    elseif flags % LAST ~= ADVISORY then
+      group_refused = true
+    end
+    if flags >= LAST then
+      if group_refused then
+        undo(steps)
+      end
+      steps, group_refused = nil, false
+    end
+  end
+end
+
+local reply = { table.concat(verdicts) }
+for index = 1, #KEYS do
+  local state = states[index]
+  reply[index + 1] = state and save_state(index, last_rules[index], state, resets[index]) or stored[index] or ''
+end
+return reply

@@ -1,0 +1,29 @@
+-- The files of this folder are joined into one script, in the order that redis/script.rs gives.
+-- Each algorithm is the twin of its Rust file under rule/, which has the reasons; tests compare them.
+-- An algorithm is called as (state, rule, verb, amount, a, b) and returns a verdict:
+-- refused (0 or 1), remaining, wait, reset, mark, leased. Times are in microseconds.
+
+local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
+local pack, unpack_from, call = struct.pack, struct.unpack, redis.call
+
+local SHAPER, SPRING_BUCKET, SLIDING_WINDOW, FIXED_WINDOW, SLOTS = 3, 4, 5, 6, 7
+local TAKE, ADJUST, CANCEL, PEEK, RESET, ENTER, RENEW, LEAVE = 1, 2, 3, 4, 5, 6, 7, 8
+local NEVER, SECOND = -1, 1000000
+
+local now, keep_longer = tonumber(ARGV[1]), 0
+if now then
+  -- Keys expire in real time, which a given clock need not keep up with.
+  keep_longer = 60000
+else
+  local time = call('TIME')
+  now = time[1] * SECOND + time[2]
+end
+
+-- Lua prints 14 digits unless told otherwise.
+local function text(number)
+  return string.format('%.0f', number)
+end
+
+local function expiry(micros)
+  return text(min(ceil(micros / 1000), 1e15) + keep_longer)
+end

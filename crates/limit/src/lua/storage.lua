@@ -1,0 +1,47 @@
+-- Reads each key once and writes it once, however many decisions of the batch use it.
+
+local stored = call('MGET', unpack(KEYS))
+
+local function fresh(rule)
+  if rule.kind == SLIDING_WINDOW then
+    return {}
+  elseif rule.kind == FIXED_WINDOW then
+    return { 0, now }
+  end
+  return full_bucket(rule)
+end
+
+local function doubles(count)
+  return count == 3 and '<ddd' or '<' .. string.rep('d', count)
+end
+
+local function load_state(index, rule)
+  local value, kind = stored[index], rule.kind
+  if not value then
+    return fresh(rule)
+  elseif kind == SPRING_BUCKET then
+    return { floor(tonumber(value) or rule.burst), 0, (tonumber(stored[index + 1]) or 0) * SECOND }
+  end
+  local size = #value
+  if kind == SLIDING_WINDOW and size % 16 == 0 or size == (kind == FIXED_WINDOW and 16 or 24) then
+    local state = { unpack_from(doubles(size / 8), value) }
+    state[#state] = nil
+    return state
+  end
+  return fresh(rule)
+end
+
+-- Returns the state as the node reads it: empty for a bucket as good as new.
+local function save_state(index, rule, state, reset)
+  local value = reset > 0 and pack(doubles(#state), unpack(state)) or ''
+  if rule.kind == SPRING_BUCKET then
+    local life = expiry(max(reset, floor(2 * rule.burst / rule.tokens) * SECOND, SECOND))
+    call('SET', KEYS[index], text(state[1]), 'PX', life)
+    call('SET', KEYS[index + 1], text(state[3] / SECOND), 'PX', life)
+  elseif reset > 0 then
+    call('SET', KEYS[index], value, 'PX', expiry(reset))
+  elseif stored[index] then
+    call('DEL', KEYS[index])
+  end
+  return value
+end

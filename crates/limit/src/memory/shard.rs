@@ -1,0 +1,175 @@
+//! A bounded table of buckets, and who gives way when it is full.
+
+use std::hash::{BuildHasherDefault, Hasher};
+
+use indexmap::IndexMap;
+
+use super::Fingerprint;
+use crate::rule::{Rule, SECOND, State, Verb, Verdict};
+
+/// How many entries are looked at to find one to evict.
+const SAMPLE: usize = 16;
+
+/// What forgetting a bucket would cost, least first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Standing {
+    HasRoom,
+    Drained,
+    /// Its client was refused, or it has work in progress: never evicted.
+    Pinned,
+}
+
+struct Entry {
+    state: State,
+    /// The second of the Unix epoch from which the bucket is as good as new.
+    expires: u32,
+    standing: Standing,
+}
+
+impl Entry {
+    fn update(&mut self, verdict: &Verdict, now: f64) {
+        let holds_slots = matches!(self.state, State::Held(held) if held > 0.0);
+        let still_pinned = self.standing == Standing::Pinned && !self.expired(now);
+        self.standing = match verdict {
+            _ if holds_slots || still_pinned => Standing::Pinned,
+            Verdict { refused: true, .. } => Standing::Pinned,
+            Verdict { remaining: 0.0, .. } => Standing::Drained,
+            _ => Standing::HasRoom,
+        };
+        self.expires = match verdict.reset {
+            _ if holds_slots => u32::MAX,
+            0.0 => 0,
+            reset => (((now + reset) * (1.0 / SECOND)) as u32).saturating_add(1),
+        };
+    }
+
+    fn expired(&self, now: f64) -> bool {
+        f64::from(self.expires) * SECOND <= now
+    }
+
+    /// Among the drained, the newest goes first: under a flood of keys that is one of the flood's.
+    fn worth(&self) -> (Standing, u32) {
+        (
+            self.standing,
+            if self.standing == Standing::Drained { u32::MAX - self.expires } else { self.expires },
+        )
+    }
+}
+
+/// A fingerprint is a hash already.
+#[derive(Default)]
+struct Unhashed(u64);
+
+impl Hasher for Unhashed {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 = bytes.iter().fold(self.0, |hash, &byte| hash.rotate_left(8) ^ u64::from(byte));
+    }
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+pub(super) struct Shard {
+    entries: IndexMap<Fingerprint, Entry, BuildHasherDefault<Unhashed>>,
+    cap: usize,
+    cursor: usize,
+}
+
+impl Shard {
+    pub(super) fn new(cap: usize) -> Self {
+        Self { entries: IndexMap::default(), cap, cursor: 0 }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(super) fn state(&self, fingerprint: Fingerprint) -> Option<&State> {
+        self.entries.get(&fingerprint).map(|entry| &entry.state)
+    }
+
+    pub(super) fn run(&mut self, fingerprint: Fingerprint, rule: &Rule, verb: Verb, now: f64) -> Verdict {
+        if let Some(entry) = self.entries.get_mut(&fingerprint) {
+            if rule.only_looks(verb) {
+                return rule.apply(&mut entry.state.clone(), verb, now);
+            }
+            let verdict = rule.apply(&mut entry.state, verb, now);
+            entry.update(&verdict, now);
+            return verdict;
+        }
+        let mut state = rule.fresh(now);
+        let verdict = rule.apply(&mut state, verb, now);
+        if !self.insert(fingerprint, state, &verdict, now) && verb.is_claim() {
+            // A charge that cannot be remembered would be no limit at all.
+            return Verdict { refused: true, wait: SECOND, ..Verdict::default() };
+        }
+        verdict
+    }
+
+    pub(super) fn replace(
+        &mut self,
+        fingerprint: Fingerprint,
+        rule: &Rule,
+        state: Option<State>,
+        refused: bool,
+        now: f64,
+    ) {
+        let Some(mut state) = state else {
+            self.entries.swap_remove(&fingerprint);
+            return;
+        };
+        let verdict = Verdict { refused, ..rule.apply(&mut state, Verb::Peek, now) };
+        match self.entries.get_mut(&fingerprint) {
+            Some(entry) => {
+                entry.state = state;
+                entry.update(&verdict, now);
+            }
+            None => _ = self.insert(fingerprint, state, &verdict, now),
+        }
+    }
+
+    /// False if there was something to keep and no room for it.
+    fn insert(&mut self, fingerprint: Fingerprint, state: State, verdict: &Verdict, now: f64) -> bool {
+        let mut entry = Entry { state, expires: 0, standing: Standing::HasRoom };
+        entry.update(verdict, now);
+        if entry.expired(now) {
+            return true;
+        }
+        if self.entries.len() >= self.cap && !self.evict(now) {
+            return false;
+        }
+        if self.entries.len() == self.entries.capacity() {
+            // Doubling would leave up to half of the memory unused.
+            self.entries.reserve_exact((self.entries.len() / 8).max(8));
+        }
+        self.entries.insert(fingerprint, entry);
+        true
+    }
+
+    fn evict(&mut self, now: f64) -> bool {
+        let size = self.entries.len();
+        self.cursor = (self.cursor + SAMPLE) % size.max(1);
+        let victim = (0..SAMPLE.min(size))
+            .map(|offset| (self.cursor + offset) % size)
+            .filter(|&index| {
+                self.entries[index].standing != Standing::Pinned || self.entries[index].expired(now)
+            })
+            .min_by_key(|&index| {
+                let entry = &self.entries[index];
+                (!entry.expired(now), entry.worth(), std::cmp::Reverse(index))
+            });
+        victim.and_then(|index| self.entries.swap_remove_index(index)).is_some()
+    }
+
+    pub(super) fn sweep(&mut self, now: f64) {
+        self.entries.retain(|_, entry| !entry.expired(now));
+        if self.entries.len() < self.entries.capacity() / 2 {
+            self.entries.shrink_to_fit();
+        }
+    }
+}

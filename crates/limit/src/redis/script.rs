@@ -1,0 +1,134 @@
+//! The Lua script and its arguments. Numbers travel as little-endian doubles, which Lua unpacks exactly and
+//! much faster than it parses text.
+
+use redis::Cmd;
+
+use super::key::Keys;
+use crate::Limit;
+use crate::remote::{Call, Reply, lease_of};
+use crate::rule::{Verb, Verdict};
+
+const SOURCE: &str = concat!(
+    include_str!("../lua/prelude.lua"),
+    include_str!("../lua/bucket.lua"),
+    include_str!("../lua/fixed.lua"),
+    include_str!("../lua/sliding.lua"),
+    include_str!("../lua/slots.lua"),
+    include_str!("../lua/storage.lua"),
+    include_str!("../lua/batch.lua"),
+);
+
+/// One byte and five doubles.
+const VERDICT_SIZE: usize = 41;
+
+pub(super) struct Script {
+    hash: String,
+}
+
+impl Script {
+    pub(super) fn new() -> Self {
+        Self { hash: redis::Script::new(SOURCE).get_hash().to_owned() }
+    }
+
+    pub(super) fn by_hash(&self, request: &Request) -> Cmd {
+        request.command("EVALSHA", &self.hash)
+    }
+
+    pub(super) fn in_full(&self, request: &Request) -> Cmd {
+        request.command("EVAL", SOURCE)
+    }
+}
+
+pub(super) struct Request {
+    keys: Vec<String>,
+    /// Each bucket's position in `keys`, counted from 1 as in Lua.
+    positions: Vec<u16>,
+    time: String,
+    rules: Vec<u8>,
+    operations: Vec<u8>,
+}
+
+impl Request {
+    pub(super) fn new(call: &Call, names: &Keys, time: Option<u64>) -> Self {
+        let mut request = Self {
+            keys: Vec::with_capacity(call.buckets.len()),
+            positions: Vec::with_capacity(call.buckets.len()),
+            time: time.map(|time| time.to_string()).unwrap_or_default(),
+            rules: Vec::new(),
+            operations: Vec::with_capacity(call.steps.len() * 30),
+        };
+        for bucket in &call.buckets {
+            let (key, second_key) = names.of(bucket);
+            request.positions.push(request.keys.len() as u16 + 1);
+            request.keys.push(key);
+            request.keys.extend(second_key);
+        }
+        let mut limits: Vec<&Limit> = Vec::new();
+        for step in &call.steps {
+            let known = limits.iter().position(|limit| std::ptr::eq(limit.rule(), step.limit.rule()));
+            let rule = known.unwrap_or_else(|| {
+                limits.push(&step.limit);
+                request.add_rule(&step.limit, call.about_now);
+                limits.len() - 1
+            });
+            let (verb, numbers) = pack_verb(step.verb, call.node);
+            request.operations.extend(request.positions[step.bucket].to_le_bytes());
+            request.operations.extend((rule as u16 + 1).to_le_bytes());
+            request.operations.extend([verb, u8::from(step.advisory) + 2 * u8::from(step.last)]);
+            request.operations.extend(numbers.map(f64::to_le_bytes).as_flattened());
+        }
+        request
+    }
+
+    fn add_rule(&mut self, limit: &Limit, about_now: f64) {
+        let rule = limit.rule();
+        let numbers =
+            [rule.tokens, rule.period, rule.burst, rule.step, rule.anchor.unwrap_or(-1.0), lease_of(limit)];
+        self.rules.push(rule.kind as u8);
+        self.rules.extend(numbers.into_iter().chain(rule.edges(about_now).0).flat_map(f64::to_le_bytes));
+    }
+
+    fn command(&self, name: &str, script: &str) -> Cmd {
+        let size =
+            self.keys.iter().map(String::len).sum::<usize>() + self.rules.len() + self.operations.len();
+        let mut command = Cmd::with_capacity(self.keys.len() + 6, size + script.len() + 32);
+        command.arg(name).arg(script).arg(self.keys.len()).arg(&self.keys);
+        command.arg(&self.time).arg(&self.rules).arg(&self.operations);
+        command
+    }
+
+    pub(super) fn read(&self, call: &Call, reply: &[Vec<u8>]) -> Option<Reply> {
+        let (now, verdicts) = reply.first()?.split_first_chunk::<8>()?;
+        let verdicts: Vec<_> =
+            verdicts.chunks_exact(VERDICT_SIZE).map(unpack_verdict).collect::<Option<_>>()?;
+        let states = (call.buckets.iter().zip(&self.positions))
+            .map(|(bucket, &position)| Some(bucket.limit.rule().decode(reply.get(usize::from(position))?)))
+            .collect::<Option<_>>()?;
+        (verdicts.len() == call.steps.len()).then(|| Reply {
+            now: f64::from_le_bytes(*now),
+            verdicts,
+            states,
+        })
+    }
+}
+
+/// The verb's number in prelude.lua, and its three arguments.
+fn pack_verb(verb: Verb, node: f64) -> (u8, [f64; 3]) {
+    match verb {
+        Verb::Take { cost, max_wait, lease } => (1, [cost, max_wait, lease]),
+        Verb::Adjust { tokens, mark } => (2, [tokens, mark, 0.0]),
+        Verb::Cancel { cost, mark } => (3, [cost, mark, 0.0]),
+        Verb::Peek => (4, [0.0; 3]),
+        Verb::Reset => (5, [0.0; 3]),
+        Verb::Enter { slot, waited } => (6, [slot, waited.unwrap_or(-1.0), node]),
+        Verb::Renew { slot } => (7, [slot, 0.0, 0.0]),
+        Verb::Leave { slot } => (8, [slot, 0.0, 0.0]),
+    }
+}
+
+fn unpack_verdict(packed: &[u8]) -> Option<Verdict> {
+    let (&refused, numbers) = packed.split_first()?;
+    let numbers: [[u8; 8]; 5] = numbers.as_chunks::<8>().0.try_into().ok()?;
+    let [remaining, wait, reset, mark, leased] = numbers.map(f64::from_le_bytes);
+    Some(Verdict { refused: refused != 0, remaining, wait, reset, mark, leased })
+}

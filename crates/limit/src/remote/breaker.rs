@@ -1,0 +1,143 @@
+//! After one failed call, nothing more is sent to that server until a probe in the background succeeds.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+
+use super::transport::CallStep;
+use super::{Call, Fault, Remote};
+use crate::claim::Bucket;
+use crate::rule::Verb;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The same fault is logged at most this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub(super) struct Breaker {
+    any_open: AtomicBool,
+    /// At most one for each shard.
+    outages: Mutex<Vec<Outage>>,
+    tripped: Notify,
+    log: Mutex<Log>,
+}
+
+#[derive(Clone)]
+struct Outage {
+    /// The slot stands for whichever server has it, so the outage follows a failover.
+    slot: u16,
+    probe_key: String,
+    fault: Fault,
+}
+
+#[derive(Default)]
+struct Log {
+    last: Vec<(std::mem::Discriminant<Fault>, Instant)>,
+    recovery_owed: bool,
+}
+
+impl Breaker {
+    pub(super) fn fault(&self) -> Option<String> {
+        self.outages.lock().first().map(|outage| outage.fault.to_string())
+    }
+}
+
+impl Remote {
+    pub(super) fn is_broken(&self, slot: u16) -> bool {
+        self.breaker.any_open.load(Ordering::Relaxed) && self.covers(&self.breaker.outages.lock(), slot)
+    }
+
+    fn covers(&self, outages: &[Outage], slot: u16) -> bool {
+        let shard = self.transport.shard(slot);
+        outages.iter().any(|outage| self.transport.shard(outage.slot) == shard)
+    }
+
+    pub(super) fn trip(&self, call: &Call, fault: Fault) {
+        let Some(bucket) = call.buckets.first() else { return };
+        let mut outages = self.breaker.outages.lock();
+        if self.covers(&outages, call.slot) {
+            return;
+        }
+        outages.push(Outage {
+            slot: call.slot,
+            probe_key: self.transport.probe_key(bucket),
+            fault: fault.clone(),
+        });
+        self.breaker.any_open.store(true, Ordering::Relaxed);
+        drop(outages);
+        self.report(&fault);
+        self.breaker.tripped.notify_one();
+    }
+
+    pub(super) async fn keep_connected(self: Arc<Self>) {
+        // A failure here surfaces in the first heartbeat, which trips the breaker.
+        let _ = self.transport.connect().await;
+        let _ = self.dialled.set(());
+        loop {
+            self.breaker.tripped.notified().await;
+            let mut pause = FIRST_PAUSE;
+            while !self.probe_all().await {
+                let needed =
+                    self.breaker.outages.lock().iter().any(|outage| outage.fault.needs_new_connection());
+                if needed && self.transport.connect().await.is_ok() && self.probe_all().await {
+                    break;
+                }
+                sleep(pause).await;
+                pause = (pause * 2).min(LONGEST_PAUSE);
+            }
+            if std::mem::take(&mut self.breaker.log.lock().recovery_owed) {
+                tracing::info!("Redis at {} answers again: limits are shared", self.transport.describe());
+            }
+        }
+    }
+
+    /// True if no outage is left.
+    async fn probe_all(&self) -> bool {
+        let outages = self.breaker.outages.lock().clone();
+        let results = futures_util::future::join_all(outages.iter().map(|outage| self.probe(outage))).await;
+        results.iter().filter_map(|result| result.as_ref().err()).for_each(|fault| self.report(fault));
+        let mut open = self.breaker.outages.lock();
+        for (probed, result) in outages.iter().zip(results) {
+            match result {
+                Ok(()) => open.retain(|outage| outage.slot != probed.slot),
+                Err(fault) => {
+                    open.iter_mut().filter(|o| o.slot == probed.slot).for_each(|o| o.fault = fault.clone())
+                }
+            }
+        }
+        self.breaker.any_open.store(!open.is_empty(), Ordering::Relaxed);
+        open.is_empty()
+    }
+
+    /// The probe writes, because a replica and a full Redis still answer reads.
+    async fn probe(&self, outage: &Outage) -> Result<(), Fault> {
+        let Some(limit) = self.fleet.probe_limit() else { return Ok(()) };
+        let fingerprint = self.memory.fingerprint(limit, &outage.probe_key);
+        let verb = Verb::Take { cost: 1.0, max_wait: 0.0, lease: 0.0 };
+        let mut call = self.new_call(outage.slot);
+        call.buckets.push(Bucket {
+            limit: limit.clone(),
+            key: outage.probe_key.as_str().into(),
+            fingerprint,
+        });
+        call.steps.push(CallStep { bucket: 0, limit: limit.clone(), verb, advisory: false, last: true });
+        self.run(&call, Instant::now() + self.tuning.timeout).await.map(drop)
+    }
+
+    fn report(&self, fault: &Fault) {
+        let mut log = self.breaker.log.lock();
+        let kind = std::mem::discriminant(fault);
+        log.last.retain(|(_, logged)| logged.elapsed() < LOG_INTERVAL);
+        if log.last.iter().all(|(logged, _)| *logged != kind) {
+            log.last.push((kind, Instant::now()));
+            log.recovery_owed = true;
+            let redis = self.transport.describe();
+            tracing::warn!("Redis at {redis} is not in use, so the store failure policy applies: {fault}");
+        }
+    }
+}

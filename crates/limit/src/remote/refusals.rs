@@ -1,0 +1,68 @@
+//! Remembers the level of a bucket that has just refused, so that a flood on one key hardly reaches Redis.
+//!
+//! Other nodes can only lower that level, refunds aside. A claim that it refuses would be refused there too.
+
+use parking_lot::Mutex;
+
+use crate::claim::Operation;
+use crate::memory::Fingerprint;
+use crate::rule::{State, Verb, Verdict};
+
+/// How long another node's refund or grant may go unnoticed, in microseconds.
+const LIFETIME: f64 = 250_000.0;
+/// Keys share these by hash, and the latest refusal wins.
+const CELLS: usize = 2048;
+
+pub(super) struct Refusals(Box<[Mutex<Option<Remembered>>]>);
+
+struct Remembered {
+    fingerprint: Fingerprint,
+    state: State,
+    learned: f64,
+}
+
+impl Default for Refusals {
+    fn default() -> Self {
+        Self((0..CELLS).map(|_| Mutex::default()).collect())
+    }
+}
+
+impl Refusals {
+    fn cell(&self, fingerprint: Fingerprint) -> &Mutex<Option<Remembered>> {
+        &self.0[fingerprint.index(CELLS)]
+    }
+
+    /// Tests the operation's own cost and numbers against the remembered level.
+    pub(super) fn recall(&self, operation: &Operation, now: f64) -> Option<Verdict> {
+        let Verb::Take { .. } = operation.verb else { return None };
+        let bucket = &operation.bucket;
+        let mut state = match &*self.cell(bucket.fingerprint).lock() {
+            Some(known)
+                if known.fingerprint == bucket.fingerprint && (now - known.learned).abs() < LIFETIME =>
+            {
+                known.state.clone()
+            }
+            _ => return None,
+        };
+        Some(bucket.limit.rule().apply(&mut state, operation.verb, now)).filter(|verdict| verdict.refused)
+    }
+
+    /// A key that was refused lately is kept up to date, as its next claim is likely to be refused too.
+    pub(super) fn update(&self, fingerprint: Fingerprint, state: Option<&State>, refused: bool, now: f64) {
+        let mut cell = self.cell(fingerprint).lock();
+        let known = cell.take_if(|known| known.fingerprint == fingerprint);
+        if let Some(state) = state
+            && (refused || known.is_some_and(|known| now - known.learned < LIFETIME))
+        {
+            *cell = Some(Remembered { fingerprint, state: state.clone(), learned: now });
+        }
+    }
+
+    pub(super) fn forget(&self, fingerprint: Fingerprint) {
+        self.cell(fingerprint).lock().take_if(|known| known.fingerprint == fingerprint);
+    }
+
+    pub(super) fn clear(&self) {
+        self.0.iter().for_each(|cell| *cell.lock() = None);
+    }
+}

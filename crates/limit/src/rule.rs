@@ -1,0 +1,196 @@
+//! The algorithms, as pure functions of state and time.
+//!
+//! Each has a twin under `lua/`. Counts and times (in microseconds) are `f64` because Lua has nothing else:
+//! the same operations in the same order give both the same bits.
+
+mod bucket;
+mod calendar;
+mod fixed;
+mod sliding;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use calendar::Calendar;
+
+pub(crate) const SECOND: f64 = 1_000_000.0;
+
+/// The wait of a claim that no amount of time would let pass.
+pub(crate) const NEVER: f64 = -1.0;
+
+/// The numbers are the script's too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    TokenBucket = 1,
+    LeakyBucket = 2,
+    Shaper = 3,
+    SpringBucket = 4,
+    SlidingWindow = 5,
+    FixedWindow = 6,
+    Slots = 7,
+}
+
+impl Kind {
+    /// The algorithm's part of a bucket's identity. These are in users' Redis keys.
+    pub(crate) fn tag(self) -> &'static str {
+        match self {
+            Self::TokenBucket => "tb",
+            Self::LeakyBucket | Self::Shaper => "lb",
+            Self::SpringBucket => "spring",
+            Self::SlidingWindow => "sw",
+            Self::FixedWindow => "fw",
+            Self::Slots => "cc",
+        }
+    }
+}
+
+/// A limit's numbers, checked.
+#[derive(Debug, Clone)]
+pub(crate) struct Rule {
+    pub(crate) kind: Kind,
+    pub(crate) tokens: f64,
+    pub(crate) period: f64,
+    /// A bucket's capacity, a shaper's queue, a window's quota or the number of slots.
+    pub(crate) burst: f64,
+    /// A bucket refills in steps this long.
+    pub(crate) step: f64,
+    /// A moment on which the steps fall.
+    pub(crate) anchor: Option<f64>,
+    pub(crate) calendar: Option<Calendar>,
+}
+
+/// What is kept for one limit and key.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum State {
+    Level(bucket::Level),
+    Count(fixed::Count),
+    Log(sliding::Log),
+    Held(f64),
+}
+
+/// What can be done to a bucket.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Verb {
+    /// Pays `cost`, now or within `max_wait`, and takes up to `lease` more if plenty is left.
+    Take {
+        cost: f64,
+        max_wait: f64,
+        lease: f64,
+    },
+    /// Gives tokens back, or charges more if negative. `mark` is the one its charge got, or 0.
+    Adjust {
+        tokens: f64,
+        mark: f64,
+    },
+    /// Undoes a charge whose work never ran, unless that would bunch up work queued behind it.
+    Cancel {
+        cost: f64,
+        mark: f64,
+    },
+    Peek,
+    Reset,
+    /// Takes a slot. A claim that is queueing says how long it has `waited`, to keep its place among nodes.
+    Enter {
+        slot: f64,
+        waited: Option<f64>,
+    },
+    Renew {
+        slot: f64,
+    },
+    Leave {
+        slot: f64,
+    },
+}
+
+impl Verb {
+    pub(crate) fn is_claim(self) -> bool {
+        matches!(self, Self::Take { .. } | Self::Enter { .. })
+    }
+}
+
+/// An algorithm's answer.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Verdict {
+    pub(crate) refused: bool,
+    pub(crate) remaining: f64,
+    /// Until the work may start or, if refused, until a retry would pass. May be [`NEVER`].
+    pub(crate) wait: f64,
+    /// Until the bucket is as good as new.
+    pub(crate) reset: f64,
+    /// Lets a refund find the charge.
+    pub(crate) mark: f64,
+    pub(crate) leased: f64,
+}
+
+impl Verdict {
+    fn refusal(wait: f64) -> Self {
+        Self { refused: true, wait, ..Self::default() }
+    }
+}
+
+impl Rule {
+    /// The state of a bucket that was never used.
+    pub(crate) fn fresh(&self, now: f64) -> State {
+        match self.kind {
+            Kind::SlidingWindow => State::Log(sliding::Log::default()),
+            Kind::FixedWindow => State::Count(fixed::Count { count: 0.0, at: now }),
+            Kind::Slots => State::Held(0.0),
+            _ => State::Level(bucket::Level::full(self, now)),
+        }
+    }
+
+    /// Whether the verb must leave the state alone. Applying it would cut the level to this rule's burst,
+    /// which may be another plan's.
+    pub(crate) fn only_looks(&self, verb: Verb) -> bool {
+        match verb {
+            Verb::Take { cost, .. } => cost > self.burst || self.burst == 0.0,
+            _ => verb == Verb::Peek,
+        }
+    }
+
+    pub(crate) fn apply(&self, state: &mut State, verb: Verb, now: f64) -> Verdict {
+        match verb {
+            Verb::Reset => *state = self.fresh(now),
+            Verb::Take { .. } if self.only_looks(verb) => {
+                return Verdict { refused: true, wait: NEVER, ..self.apply(state, Verb::Peek, now) };
+            }
+            _ => {}
+        }
+        match state {
+            State::Level(level) => level.apply(self, verb, now),
+            State::Count(count) => count.apply(self, verb, now),
+            State::Log(log) => log.apply(self, verb, now),
+            State::Held(held) => self.apply_to_slots(held, verb),
+        }
+    }
+
+    /// One process needs no leases on its slots, only their number.
+    fn apply_to_slots(&self, held: &mut f64, verb: Verb) -> Verdict {
+        let mut verdict = Verdict::default();
+        match verb {
+            Verb::Enter { .. } if *held >= self.burst => verdict = Verdict::refusal(NEVER),
+            Verb::Enter { .. } | Verb::Renew { .. } => *held += 1.0,
+            Verb::Leave { .. } => *held = (*held - 1.0).max(0.0),
+            _ => {}
+        }
+        Verdict { remaining: (self.burst - *held).max(0.0), ..verdict }
+    }
+
+    /// Reads the doubles that Redis holds. `None` is a bucket as good as new.
+    pub(crate) fn decode(&self, stored: &[u8]) -> Option<State> {
+        let (words, _) = stored.as_chunks::<8>();
+        match (self.kind, words) {
+            (Kind::Slots, _) | (_, []) => None,
+            (Kind::SlidingWindow, _) => Some(State::Log(sliding::Log::decode(words))),
+            (Kind::FixedWindow, &[count, at]) => Some(State::Count(fixed::Count {
+                count: f64::from_le_bytes(count),
+                at: f64::from_le_bytes(at),
+            })),
+            (Kind::FixedWindow, _) => None,
+            (_, &[whole, fraction, at]) => {
+                let [whole, fraction, at] = [whole, fraction, at].map(f64::from_le_bytes);
+                Some(State::Level(bucket::Level { whole, fraction, at }))
+            }
+            _ => None,
+        }
+    }
+}

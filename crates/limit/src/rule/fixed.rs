@@ -1,0 +1,57 @@
+//! The fixed window: a count that starts again at each edge of the calendar.
+
+use super::calendar::Edges;
+use super::{Rule, Verb, Verdict};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) struct Count {
+    pub(crate) count: f64,
+    /// A moment in the window that `count` belongs to: a later window while work is queued for it.
+    pub(crate) at: f64,
+}
+
+impl Count {
+    pub(super) fn apply(&mut self, rule: &Rule, verb: Verb, now: f64) -> Verdict {
+        let edges = rule.edges(now);
+        if self.at < edges.window(now).start {
+            self.count = 0.0;
+        }
+        self.at = self.at.max(now);
+        let mut verdict = Verdict::default();
+        match verb {
+            Verb::Take { cost, max_wait, .. } => verdict = self.take(rule, &edges, cost, max_wait, now),
+            Verb::Adjust { tokens, mark } | Verb::Cancel { cost: tokens, mark } => {
+                let charged_here = mark == 0.0 || mark >= edges.window(self.at).start;
+                if tokens < 0.0 || charged_here {
+                    self.count = (self.count - tokens).max(0.0);
+                }
+            }
+            _ => {}
+        }
+        let window = edges.window(self.at);
+        let queued = window.start > now;
+        verdict.remaining = if queued { 0.0 } else { (rule.burst - self.count).max(0.0) };
+        verdict.reset = if queued || self.count > 0.0 { window.end - now } else { 0.0 };
+        verdict
+    }
+
+    fn take(&mut self, rule: &Rule, edges: &Edges, cost: f64, max_wait: f64, now: f64) -> Verdict {
+        let window = edges.window(self.at);
+        let fits = cost <= rule.burst - self.count;
+        let wait = match fits {
+            false => window.end - now,
+            true if max_wait > 0.0 => (window.start - now).max(0.0),
+            // With no queue, a later window only means that the clock stepped back.
+            true => 0.0,
+        };
+        if wait > max_wait {
+            return Verdict::refusal(wait - max_wait);
+        }
+        *self = if fits {
+            Self { count: self.count + cost, ..*self }
+        } else {
+            Self { count: cost, at: window.end }
+        };
+        Verdict { wait, mark: self.at, ..Verdict::default() }
+    }
+}

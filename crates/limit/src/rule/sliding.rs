@@ -1,0 +1,99 @@
+//! The sliding window: a log of charges, merged when it grows so that its size stays bounded.
+
+use super::{Rule, Verb, Verdict};
+
+/// Up to this many charges keep their own times.
+const EXACT_ENTRIES: usize = 16;
+/// Later ones merge within slices of a window, each counting until the last of its slice does.
+const SLICES: f64 = 10.0;
+/// Only a long queue or a changed period gets here. Merging into a later time never admits more.
+const MAX_ENTRIES: usize = 64;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Entry {
+    at: f64,
+    count: f64,
+}
+
+/// Oldest first. Entries in the future are queued work.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Log(Vec<Entry>);
+
+impl Log {
+    pub(super) fn decode(words: &[[u8; 8]]) -> Self {
+        let (pairs, _) = words.as_chunks::<2>();
+        Self(
+            pairs
+                .iter()
+                .map(|pair| pair.map(f64::from_le_bytes))
+                .map(|[at, count]| Entry { at, count })
+                .collect(),
+        )
+    }
+
+    pub(super) fn apply(&mut self, rule: &Rule, verb: Verb, now: f64) -> Verdict {
+        self.0.retain(|entry| entry.at > now - rule.period);
+        let mut verdict = Verdict::default();
+        match verb {
+            Verb::Take { cost, max_wait, .. } => verdict = self.take(rule, cost, max_wait, now),
+            Verb::Adjust { tokens, .. } if tokens < 0.0 => _ = self.record(rule, -tokens, now),
+            Verb::Adjust { tokens, mark } | Verb::Cancel { cost: tokens, mark }
+                if mark == 0.0 || mark > now - rule.period =>
+            {
+                self.forgive(tokens, mark);
+            }
+            _ => {}
+        }
+        verdict.remaining = (rule.burst - self.total()).max(0.0);
+        verdict.reset = self.0.last().map_or(0.0, |last| last.at + rule.period - now);
+        verdict
+    }
+
+    fn total(&self) -> f64 {
+        self.0.iter().fold(0.0, |total, entry| total + entry.count)
+    }
+
+    fn take(&mut self, rule: &Rule, cost: f64, max_wait: f64, now: f64) -> Verdict {
+        let (mut total, mut ready) = (self.total(), now);
+        for entry in &self.0 {
+            if cost <= rule.burst - total {
+                break;
+            }
+            total -= entry.count;
+            ready = entry.at + rule.period;
+        }
+        let wait = ready - now;
+        if wait > max_wait {
+            return Verdict::refusal(wait - max_wait);
+        }
+        Verdict { wait, mark: self.record(rule, cost, ready), ..Verdict::default() }
+    }
+
+    /// Returns the time that the charge was filed under.
+    fn record(&mut self, rule: &Rule, count: f64, at: f64) -> f64 {
+        let length = self.0.len();
+        let at = self.0.last().map_or(at, |last| last.at.max(at));
+        let slice = |time: f64| (time / (rule.period / SLICES)).floor();
+        match self.0.last_mut() {
+            _ if count == 0.0 => {}
+            Some(last)
+                if last.at == at
+                    || length >= MAX_ENTRIES
+                    || (length >= EXACT_ENTRIES && slice(last.at) == slice(at)) =>
+            {
+                *last = Entry { at, count: last.count + count };
+            }
+            _ => self.0.push(Entry { at, count }),
+        }
+        at
+    }
+
+    fn forgive(&mut self, mut tokens: f64, mark: f64) {
+        for entry in self.0.iter_mut().filter(|entry| entry.at >= mark) {
+            let part = entry.count.min(tokens);
+            entry.count -= part;
+            tokens -= part;
+        }
+        self.0.retain(|entry| entry.count > 0.0);
+    }
+}

@@ -1,0 +1,223 @@
+//! The one interface to both stores.
+
+mod builder;
+mod line;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use smallvec::SmallVec;
+
+use crate::claim::{Bucket, Operation};
+use crate::clock::micros;
+use crate::memory::{Memory, Step};
+use crate::receipt::{Ledger, Receipts};
+use crate::remote::{Remote, Running};
+use crate::rule::Verb;
+use crate::{Admission, Claim, Clock, Decision, Limit, MAX_TOKENS, OnFailure, Receipt};
+pub use builder::{StoreBuilder, StoreError};
+use line::Lines;
+
+/// Keeps buckets, in this process's memory or in Redis. Clones share them.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    clock: Arc<dyn Clock>,
+    /// With Redis, this mirrors its answers and takes over in an outage.
+    memory: Arc<Memory>,
+    redis: Option<Running>,
+    on_failure: OnFailure,
+    lines: Lines,
+    next_slot: AtomicU64,
+}
+
+/// A store's health and counters.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// Why Redis, or one of its shards, is not being used.
+    pub fault: Option<String>,
+    /// The processes last seen sharing the store, this one included.
+    pub nodes: u64,
+    /// Buckets in this process's memory.
+    pub buckets: u64,
+    /// Script calls sent to Redis.
+    pub calls: u64,
+    /// Calls that failed or timed out.
+    pub failed_calls: u64,
+    /// Claims decided by the [`OnFailure`] policy.
+    pub degraded_claims: u64,
+}
+
+impl Store {
+    /// A store in this process's memory, with the default settings.
+    pub fn memory() -> Self {
+        Self::builder().memory()
+    }
+
+    /// Settings for either kind of store.
+    pub fn builder() -> StoreBuilder {
+        StoreBuilder::default()
+    }
+
+    /// Decides the claims together, and waits out any queue. If one that is not advisory is refused, none is
+    /// charged. Dropping the future while it is queued gives its place back.
+    pub async fn take(&self, claims: &[Claim]) -> Admission {
+        let admission = if claims.iter().any(Claim::queues_for_slot) {
+            Box::pin(self.queue_for_slot(claims)).await
+        } else {
+            self.reserve(claims).await
+        };
+        if admission.passed() && !admission.delay().is_zero() {
+            return Box::pin(wait_for_turn(admission)).await;
+        }
+        admission
+    }
+
+    /// Like [`take`](Self::take), but leaves waiting out [`Admission::delay`] to the caller, and never queues
+    /// for a concurrency slot.
+    pub async fn reserve(&self, claims: &[Claim]) -> Admission {
+        self.decide(claims, None).await
+    }
+
+    async fn decide(&self, claims: &[Claim], waited: Option<f64>) -> Admission {
+        let mut receipts: Receipts = claims
+            .iter()
+            .map(|claim| Receipt::pending(self.clone(), self.operation(claim, waited)))
+            .collect();
+        match self.remote() {
+            None => self.decide_in_memory(&mut receipts),
+            Some(remote) => {
+                let policy = |index: usize| claims[index].on_failure.unwrap_or(self.0.on_failure);
+                remote.decide(&mut receipts, policy).await;
+            }
+        }
+        Admission(receipts)
+    }
+
+    fn operation(&self, claim: &Claim, waited: Option<f64>) -> Operation {
+        let verb = if claim.limit.is_concurrency() {
+            let slot = (self.0.next_slot.fetch_add(1, Ordering::Relaxed) & MAX_TOKENS) as f64;
+            Verb::Enter { slot, waited: claim.queues_for_slot().then(|| waited.unwrap_or(0.0)) }
+        } else {
+            Verb::Take { cost: claim.cost as f64, max_wait: micros(claim.max_wait), lease: 0.0 }
+        };
+        Operation { bucket: self.bucket(&claim.limit, &claim.key), verb, advisory: claim.advisory }
+    }
+
+    fn decide_in_memory(&self, receipts: &mut [Receipt]) {
+        let steps: SmallVec<[Step<'_>; 2]> =
+            receipts.iter().map(|receipt| receipt.operation.step()).collect();
+        let verdicts = self.0.memory.run_group(&steps, self.now());
+        drop(steps);
+        for (receipt, verdict) in receipts.iter_mut().zip(&verdicts) {
+            receipt.record(verdict, Ledger::Memory { weight: 1.0 });
+        }
+        Receipt::void_if_blocked(receipts.iter_mut());
+    }
+
+    /// The shortest way to a decision, where there is one: no Redis to ask and no slot to hold.
+    pub(crate) fn take_directly(&self, limit: &Limit, key: &str, cost: u64) -> Option<Decision> {
+        if self.0.redis.is_some() || limit.is_concurrency() {
+            return None;
+        }
+        let take = Verb::Take { cost: cost as f64, max_wait: 0.0, lease: 0.0 };
+        let memory = &self.0.memory;
+        Some(Decision::of(&memory.run(memory.fingerprint(limit, key), limit.rule(), take, self.now())))
+    }
+
+    /// Reads a bucket and spends nothing.
+    pub async fn peek(&self, limit: &Limit, key: &str) -> Result<Decision, StoreError> {
+        self.administer(limit, key, Verb::Peek).await
+    }
+
+    /// Makes a bucket as good as new. Other processes notice within 250 ms.
+    pub async fn reset(&self, limit: &Limit, key: &str) -> Result<Decision, StoreError> {
+        self.administer(limit, key, Verb::Reset).await
+    }
+
+    /// Adds tokens to a bucket, up to its capacity. It does nothing to a concurrency limit.
+    pub async fn grant(&self, limit: &Limit, key: &str, tokens: u64) -> Result<Decision, StoreError> {
+        self.administer(limit, key, Verb::Adjust { tokens: tokens.min(MAX_TOKENS) as f64, mark: 0.0 }).await
+    }
+
+    async fn administer(&self, limit: &Limit, key: &str, verb: Verb) -> Result<Decision, StoreError> {
+        let bucket = self.bucket(limit, key);
+        let verdict = match self.remote() {
+            None => self.0.memory.run(bucket.fingerprint, limit.rule(), verb, self.now()),
+            Some(remote) => {
+                remote.run_alone(Operation::new(bucket, verb)).await.ok_or(StoreError::Unavailable)?
+            }
+        };
+        Ok(Decision::of(&verdict))
+    }
+
+    /// Makes the next claim on each refused key ask Redis again.
+    pub fn forget_refusals(&self) {
+        if let Some(remote) = self.remote() {
+            remote.forget_refusals();
+        }
+    }
+
+    /// Health and counters.
+    pub fn status(&self) -> Status {
+        let status = self.remote().map_or(Status { nodes: 1, ..Status::default() }, |remote| remote.status());
+        Status { buckets: self.0.memory.len() as u64, ..status }
+    }
+
+    /// Gives Redis back this process's leased tokens and slots, before an exit. Waits at most the timeout.
+    pub async fn close(&self) {
+        if let Some(remote) = self.remote() {
+            remote.close().await;
+        }
+    }
+
+    pub(crate) fn correct_memory(&self, bucket: &Bucket, verb: Verb) {
+        self.0.memory.run(bucket.fingerprint, bucket.limit.rule(), verb, self.now());
+        if let Verb::Leave { slot } = verb {
+            if let Some(remote) = self.remote() {
+                remote.release(slot);
+            }
+            self.0.lines.announce_free_slot(bucket.fingerprint);
+        }
+    }
+
+    pub(crate) fn correct_redis(&self, bucket: &Bucket, verb: Verb) {
+        if let Some(remote) = self.remote() {
+            remote.correct(bucket, verb);
+        }
+    }
+
+    fn remote(&self) -> Option<&Arc<Remote>> {
+        self.0.redis.as_ref().map(Running::remote)
+    }
+
+    fn bucket(&self, limit: &Limit, key: &str) -> Bucket {
+        Bucket { limit: limit.clone(), key: key.into(), fingerprint: self.0.memory.fingerprint(limit, key) }
+    }
+
+    fn now(&self) -> f64 {
+        self.remote().map_or_else(|| self.0.clock.now_micros() as f64, |remote| remote.redis_now())
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.0.redis.is_some() { "Store(redis)" } else { "Store(memory)" })
+    }
+}
+
+async fn wait_for_turn(admission: Admission) -> Admission {
+    struct RefundIfDropped(Receipts);
+    impl Drop for RefundIfDropped {
+        fn drop(&mut self) {
+            self.0.iter_mut().for_each(Receipt::undo);
+        }
+    }
+    let delay = admission.delay();
+    let mut queued = RefundIfDropped(admission.0);
+    tokio::time::sleep(delay).await;
+    Admission(std::mem::take(&mut queued.0))
+}

@@ -1,0 +1,123 @@
+//! Queueing for a concurrency slot. Nobody knows when one will be free, so claims stand in line and the
+//! first asks whenever a slot is freed here, and every few milliseconds for those freed elsewhere.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
+
+use super::Store;
+use crate::clock::micros;
+use crate::memory::Fingerprint;
+use crate::{Admission, Claim, Decision, Outcome, Receipt};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// Claims in all lines together.
+const MAX_WAITING: usize = 65_536;
+
+#[derive(Default)]
+struct Line {
+    /// Tokio's mutex is fair, which makes it the queue.
+    front: tokio::sync::Mutex<()>,
+    freed: Notify,
+}
+
+#[derive(Default)]
+pub(super) struct Lines(Mutex<Waiting>);
+
+#[derive(Default)]
+struct Waiting {
+    lines: BTreeMap<Fingerprint, (Arc<Line>, usize)>,
+    total: usize,
+}
+
+struct Place<'a> {
+    lines: &'a Lines,
+    fingerprint: Fingerprint,
+    line: Arc<Line>,
+}
+
+impl Lines {
+    fn exists(&self, fingerprint: Fingerprint) -> bool {
+        self.0.lock().lines.contains_key(&fingerprint)
+    }
+
+    fn join(&self, fingerprint: Fingerprint) -> Option<Place<'_>> {
+        let mut waiting = self.0.lock();
+        if waiting.total >= MAX_WAITING {
+            return None;
+        }
+        waiting.total += 1;
+        let (line, length) = waiting.lines.entry(fingerprint).or_default();
+        *length += 1;
+        Some(Place { lines: self, fingerprint, line: line.clone() })
+    }
+
+    pub(super) fn announce_free_slot(&self, fingerprint: Fingerprint) {
+        if let Some((line, _)) = self.0.lock().lines.get(&fingerprint) {
+            line.freed.notify_one();
+        }
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut waiting = self.lines.0.lock();
+        waiting.total -= 1;
+        match waiting.lines.get_mut(&self.fingerprint) {
+            Some((_, length)) if *length > 1 => *length -= 1,
+            _ => _ = waiting.lines.remove(&self.fingerprint),
+        }
+    }
+}
+
+impl Store {
+    pub(super) async fn queue_for_slot(&self, claims: &[Claim]) -> Admission {
+        let arrived = Instant::now();
+        let fingerprint = |claim: &Claim| self.0.memory.fingerprint(&claim.limit, &claim.key);
+        let has_line = |claim: &Claim| claim.queues_for_slot() && self.0.lines.exists(fingerprint(claim));
+        let index = match claims.iter().position(has_line) {
+            Some(index) => index,
+            None => {
+                let admission = self.reserve(claims).await;
+                let Some(index) = slot_worth_waiting_for(claims, &admission) else { return admission };
+                index
+            }
+        };
+        let deadline = arrived + claims[index].max_wait;
+        let Some(place) = self.0.lines.join(fingerprint(&claims[index])) else {
+            return self.turn_away(claims, index);
+        };
+        let Ok(_front) = timeout_at(deadline, place.line.front.lock()).await else {
+            return self.turn_away(claims, index);
+        };
+        loop {
+            let admission = self.decide(claims, Some(micros(arrived.elapsed()))).await;
+            if slot_worth_waiting_for(claims, &admission).is_none() || Instant::now() >= deadline {
+                return admission;
+            }
+            let _ =
+                timeout_at(deadline.min(Instant::now() + POLL_INTERVAL), place.line.freed.notified()).await;
+        }
+    }
+
+    fn turn_away(&self, claims: &[Claim], refused: usize) -> Admission {
+        let pending = |claim| Receipt::pending(self.clone(), self.operation(claim, None));
+        let mut admission = Admission(claims.iter().map(pending).collect());
+        admission.0[refused].decision = Decision::bare(Outcome::Refused);
+        admission
+    }
+}
+
+/// The first claim that was refused a slot, provided that nothing else stands in the way.
+fn slot_worth_waiting_for(claims: &[Claim], admission: &Admission) -> Option<usize> {
+    let mut blocking = admission.0.iter().enumerate().filter(|(_, receipt)| receipt.blocks());
+    let first = blocking.clone().next()?.0;
+    let can_wait = |(index, receipt): (usize, &Receipt)| {
+        claims[index].queues_for_slot() && receipt.decision.outcome == Outcome::Refused
+    };
+    blocking.all(can_wait).then_some(first)
+}
