@@ -1,0 +1,146 @@
+//! Every property from every source, and the problems found so far.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use indexmap::IndexSet;
+
+use crate::key::{self, Segment};
+use crate::{Node, Origin, Problem, Severity};
+
+/// Problems past this many are dropped; the first error is always kept.
+const MAX_PROBLEMS: usize = 500;
+
+/// The names that were asked for below one node, to suggest in place of a misspelt one.
+pub(crate) type Asked = Rc<RefCell<IndexSet<String>>>;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Property {
+    pub(crate) key: Vec<Segment>,
+    pub(crate) text: String,
+    pub(crate) origin: Origin,
+    /// The position of its document among the sources. The highest wins.
+    pub(crate) rank: usize,
+    pub(crate) from_environment: bool,
+    pub(crate) used: Cell<bool>,
+    /// How many of its segments were understood, and what was looked for there.
+    pub(crate) reached: RefCell<(usize, Option<Asked>)>,
+}
+
+impl Property {
+    pub(crate) fn new(key: Vec<Segment>, text: String, origin: Origin) -> Self {
+        Self {
+            key,
+            text,
+            origin,
+            rank: 0,
+            from_environment: false,
+            used: Cell::new(false),
+            reached: RefCell::default(),
+        }
+    }
+
+    /// The key with its first unknown part replaced by the nearest known one.
+    pub(crate) fn respelt(&self) -> Option<String> {
+        let (depth, asked) = &*self.reached.borrow();
+        let asked = asked.as_ref()?.borrow();
+        let unknown = self.key.get(*depth)?.written();
+        let known = crate::nearest(&unknown, asked.iter().map(String::as_str))?;
+        let mut key = self.key[..*depth].to_vec();
+        key.push(Segment::name(known));
+        Some(key::display(&key))
+    }
+}
+
+/// A loaded configuration. Reading it through [`root`](Self::root) collects the problems.
+#[derive(Debug, Default)]
+pub struct Properties {
+    pub(crate) all: Vec<Property>,
+    pub(crate) profiles: Vec<String>,
+    pub(crate) files: Vec<PathBuf>,
+    /// Values are taken as they stand.
+    pub(crate) literal: bool,
+    by_name: OnceCell<HashMap<String, usize>>,
+    problems: RefCell<IndexSet<Problem>>,
+    lenient: Cell<bool>,
+}
+
+impl Properties {
+    /// Properties made in code, whose values hold no placeholders. `source` names them in problems.
+    pub fn literal(source: &str, properties: impl IntoIterator<Item = (String, String)>) -> Self {
+        let origin = Origin::new(source, None);
+        let all =
+            properties.into_iter().map(|(name, text)| Property::new(key::parse(&name), text, origin.clone()));
+        Self { all: all.collect(), literal: true, ..Self::default() }
+    }
+
+    pub(crate) fn of_documents<'a>(documents: impl IntoIterator<Item = &'a Vec<Property>>) -> Self {
+        let ranked = documents.into_iter().enumerate().flat_map(|(rank, document)| {
+            document.iter().map(move |property| Property { rank, ..property.clone() })
+        });
+        Self { all: ranked.collect(), ..Self::default() }
+    }
+
+    /// The top of the tree.
+    pub fn root(&self) -> Node<'_> {
+        Node::root(self)
+    }
+
+    /// The active profiles, weakest first.
+    pub fn profiles(&self) -> &[String] {
+        &self.profiles
+    }
+
+    /// The files that were read, weakest first.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
+    }
+
+    /// Records a problem, once.
+    pub fn report(&self, mut problem: Problem) {
+        if self.lenient.get() {
+            problem.severity = Severity::Warning;
+        }
+        let is_first_error = || problem.severity == Severity::Error && !self.has_errors();
+        if self.problems.borrow().len() < MAX_PROBLEMS || is_first_error() {
+            self.problems.borrow_mut().insert(problem);
+        }
+    }
+
+    /// Runs `read` with its errors recorded as warnings, if `lenient`.
+    pub fn leniently<T>(&self, lenient: bool, read: impl FnOnce() -> T) -> T {
+        let before = self.lenient.replace(lenient);
+        let result = read();
+        self.lenient.set(before);
+        result
+    }
+
+    /// Whether any problem so far is an error.
+    pub fn has_errors(&self) -> bool {
+        self.problems.borrow().iter().any(|problem| problem.severity == Severity::Error)
+    }
+
+    /// The problems so far, in the order of their files and lines.
+    pub fn problems(&self) -> Vec<Problem> {
+        let mut problems: Vec<_> = self.problems.borrow().iter().cloned().collect();
+        let place = |origin: &Origin| (origin.source().to_owned(), origin.line());
+        problems.sort_by_cached_key(|problem| problem.origin.as_ref().map(place));
+        problems
+    }
+
+    /// The strongest source's text for a placeholder's name.
+    pub(crate) fn lookup(&self, name: &str) -> Option<&str> {
+        let by_name = self.by_name.get_or_init(|| {
+            self.all
+                .iter()
+                .enumerate()
+                .map(|(index, property)| (key::flattened(&property.key), index))
+                .collect()
+        });
+        let spellings = [key::parse(name), key::parse_variable(name)]
+            .map(|key| by_name.get(&key::flattened(&key)).copied());
+        spellings.into_iter().flatten().max().map(|index| self.all[index].text.as_str())
+    }
+}

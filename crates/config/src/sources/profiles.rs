@@ -1,0 +1,82 @@
+//! Which profiles are active, and which documents they switch on.
+
+use std::iter::Peekable;
+use std::str::SplitWhitespace;
+
+use indexmap::IndexSet;
+
+use super::MAX_DEPTH;
+use crate::{Node, Properties};
+
+pub(super) fn active(properties: &Properties, chosen: &[String]) -> Vec<String> {
+    let settings = properties.root().get("spring.profiles");
+    let names =
+        |node: Node<'_>| node.values().iter().map(|value| value.text().trim().to_owned()).collect::<Vec<_>>();
+    let chosen: Vec<String> =
+        chosen.iter().flat_map(|names| names.split(',')).map(|name| name.trim().into()).collect();
+    let mut pending = names(settings.get("include"));
+    pending.extend(if chosen.is_empty() { names(settings.get("active")) } else { chosen });
+    if pending.is_empty() {
+        pending = names(settings.get("default"));
+    }
+    if pending.is_empty() {
+        pending.push("default".into());
+    }
+    pending.reverse();
+    let mut active = IndexSet::new();
+    while let Some(profile) = pending.pop() {
+        if active.insert(profile.clone()) {
+            pending.extend(names(settings.get("group").get(&profile)).into_iter().rev());
+        }
+    }
+    active.into_iter().collect()
+}
+
+/// Until the profiles are known, no document that asks for one applies.
+pub(super) fn applies(document: &Properties, active: Option<&[String]>) -> bool {
+    let spring = document.root().get("spring");
+    if let Some(platform) = spring.get("config.activate.on-cloud-platform").value() {
+        let in_kubernetes = document.lookup("KUBERNETES_SERVICE_HOST").is_some();
+        if !platform.text().eq_ignore_ascii_case(if in_kubernetes { "kubernetes" } else { "none" }) {
+            return false;
+        }
+    }
+    // Before Spring Boot 2.4 the condition was `spring.profiles` itself.
+    let conditions =
+        [spring.get("config.activate.on-profile").values(), spring.get("profiles").values()].concat();
+    let holds = |active| {
+        let help = "write a profile's name, or an expression such as `prod & !(eu | us)`";
+        conditions
+            .iter()
+            .any(|condition| condition.convert(|text| evaluate(text, active).ok_or(help)) == Some(true))
+    };
+    conditions.is_empty() || active.is_some_and(holds)
+}
+
+fn evaluate(expression: &str, active: &[String]) -> Option<bool> {
+    let spaced = ["(", ")", "!", "&", "|"]
+        .iter()
+        .fold(expression.to_owned(), |text, sign| text.replace(sign, &format!(" {sign} ")));
+    let mut tokens = spaced.split_whitespace().peekable();
+    chain(&mut tokens, active, 0).filter(|_| tokens.next().is_none())
+}
+
+/// As in Spring, `&` and `|` cannot be mixed without brackets.
+fn chain(tokens: &mut Peekable<SplitWhitespace<'_>>, active: &[String], depth: usize) -> Option<bool> {
+    let mut result = term(tokens, active, depth)?;
+    let operator = tokens.peek().copied().filter(|token| ["&", "|"].contains(token));
+    while tokens.next_if(|token| Some(*token) == operator).is_some() {
+        let next = term(tokens, active, depth)?;
+        result = if operator == Some("&") { result && next } else { result || next };
+    }
+    Some(result)
+}
+
+fn term(tokens: &mut Peekable<SplitWhitespace<'_>>, active: &[String], depth: usize) -> Option<bool> {
+    match tokens.next().filter(|_| depth < MAX_DEPTH)? {
+        "!" => term(tokens, active, depth + 1).map(|result| !result),
+        "(" => chain(tokens, active, depth + 1).filter(|_| tokens.next() == Some(")")),
+        ")" | "&" | "|" => None,
+        name => Some(active.iter().any(|profile| profile == name)),
+    }
+}

@@ -1,0 +1,226 @@
+//! YAML files, flattened into properties as Spring Boot does.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
+
+use super::{Document, MAX_DEPTH, MAX_FILE_SIZE, MAX_PROPERTIES};
+use crate::key::{self, Segment};
+use crate::properties::Property;
+use crate::{Origin, Problem};
+
+/// Names are copied into every property below them, so they may outgrow the file by this much.
+const MAX_EXPANDED_SIZE: usize = 8 * MAX_FILE_SIZE as usize;
+
+/// Aliases share their anchor's tree, so only flattening can blow up, and it keeps count.
+struct Tree {
+    line: usize,
+    content: Content,
+}
+
+enum Content {
+    Text(String),
+    List(Vec<Rc<Tree>>),
+    Map(IndexMap<String, (usize, Rc<Tree>)>),
+}
+
+struct Reader<'t> {
+    name: Arc<str>,
+    text: &'t str,
+    events: Parser<'t, StrInput<'t>>,
+    anchors: HashMap<usize, Rc<Tree>>,
+    entries: usize,
+    size: usize,
+}
+
+pub(super) fn parse(name: &str, text: &str) -> Result<Vec<Document>, Problem> {
+    let events = Parser::new_from_str(text);
+    let mut reader = Reader { name: name.into(), text, events, anchors: HashMap::new(), entries: 0, size: 0 };
+    if let Some(position) = text.find('\0') {
+        let line = text[..position].lines().count().max(1);
+        return Err(reader.problem(
+            line,
+            "this is not UTF-8 text: it has a NUL character",
+            "save the file as UTF-8",
+        ));
+    }
+    let mut documents = Vec::new();
+    loop {
+        match reader.next()? {
+            (Event::StreamEnd, _) => return Ok(documents),
+            (Event::DocumentStart(_), line) => {
+                let mut document = Document::new();
+                let tree = reader.tree(0)?;
+                match tree.as_deref().map(|tree| (tree, &tree.content)) {
+                    Some((tree, Content::Map(_))) => {
+                        reader.flatten(tree, tree.line, &mut Vec::new(), &mut document)?
+                    }
+                    Some((_, Content::Text(text))) if text.is_empty() => {}
+                    _ => {
+                        let help =
+                            "write `name: value` lines; a file of `name=value` lines must end in .properties";
+                        return Err(reader.problem(
+                            line,
+                            "this YAML document is not a map of settings",
+                            help,
+                        ));
+                    }
+                }
+                documents.push(document);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<'t> Reader<'t> {
+    fn problem(&self, line: usize, message: impl Into<String>, help: &str) -> Problem {
+        Problem::error(Some(&Origin::new(self.name.clone(), Some(line))), message, help)
+    }
+
+    fn next(&mut self) -> Result<(Event<'t>, usize), Problem> {
+        match self.events.next_event() {
+            None => Ok((Event::StreamEnd, 0)),
+            Some(Ok((event, span))) => Ok((event, span.start.line())),
+            Some(Err(error)) => {
+                let line = error.marker().line();
+                let written = self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+                let help = match written {
+                    _ if written.contains(": @") => {
+                        "Maven fills in @name@ when it builds: use the built file, or write the value"
+                    }
+                    _ if written.contains('\t') => "indent with spaces, not tabs",
+                    _ if written.contains('{') => "put a value that has braces in quotes",
+                    _ => "check the indentation, quotes and colons of this line and the one before",
+                };
+                Err(self.problem(line, format!("this is not valid YAML: {}", error.info()), help))
+            }
+        }
+    }
+
+    /// `None` at the end of the enclosing list or map.
+    fn tree(&mut self, depth: usize) -> Result<Option<Rc<Tree>>, Problem> {
+        let (event, line) = self.next()?;
+        self.count(line, depth, 0)?;
+        let (anchor, content) = match event {
+            Event::Alias(anchor) => {
+                let tree = self.anchors.get(&anchor).cloned();
+                return tree
+                    .map(Some)
+                    .ok_or_else(|| self.problem(line, "an alias is inside its own anchor", ""));
+            }
+            Event::Scalar(text, style, anchor, _) => {
+                let is_null = style == ScalarStyle::Plain && ["~", "null", "Null", "NULL"].contains(&&*text);
+                (anchor, Content::Text(if is_null { String::new() } else { text.into_owned() }))
+            }
+            Event::SequenceStart(anchor, _) => (
+                anchor,
+                Content::List(
+                    std::iter::from_fn(|| self.tree(depth + 1).transpose()).collect::<Result<_, _>>()?,
+                ),
+            ),
+            Event::MappingStart(anchor, _) => (anchor, self.map(depth + 1)?),
+            _ => return Ok(None),
+        };
+        let tree = Rc::new(Tree { line, content });
+        if anchor > 0 {
+            self.anchors.insert(anchor, tree.clone());
+        }
+        Ok(Some(tree))
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Content, Problem> {
+        let (mut map, mut own_names) = (IndexMap::new(), HashSet::new());
+        while let Some(key) = self.tree(depth)? {
+            let Some(value) = self.tree(depth)? else { break };
+            let name = match &key.content {
+                Content::Text(name) => name.clone(),
+                Content::List(items)
+                    if let [item] = &items[..]
+                        && let Content::Text(name) = &item.content =>
+                {
+                    format!("[{name}]")
+                }
+                _ => {
+                    return Err(self.problem(
+                        key.line,
+                        "a name here is not text",
+                        "put a value that starts with { in quotes",
+                    ));
+                }
+            };
+            if name == "<<" {
+                let merged =
+                    if let Content::List(maps) = &value.content { maps.clone() } else { vec![value] };
+                for tree in merged {
+                    let Content::Map(entries) = &tree.content else {
+                        return Err(self.problem(key.line, "<< takes a map", ""));
+                    };
+                    for (name, entry) in entries {
+                        self.count(key.line, depth, name.len())?;
+                        map.entry(name.clone()).or_insert_with(|| entry.clone());
+                    }
+                }
+            } else if own_names.insert(name.clone()) {
+                self.count(key.line, depth, name.len())?;
+                map.insert(name, (key.line, value));
+            } else {
+                return Err(self.problem(
+                    key.line,
+                    format!("{name} is given twice at this level"),
+                    "join the two into one",
+                ));
+            }
+        }
+        Ok(Content::Map(map))
+    }
+
+    fn count(&mut self, line: usize, depth: usize, size: usize) -> Result<(), Problem> {
+        self.entries += 1;
+        self.size += size;
+        match () {
+            _ if depth > MAX_DEPTH => {
+                Err(self.problem(line, format!("the file is nested deeper than {MAX_DEPTH} levels"), ""))
+            }
+            _ if self.entries > 4 * MAX_PROPERTIES || self.size > MAX_EXPANDED_SIZE => {
+                Err(self.problem(line, "the file is too large, counting what its aliases expand to", ""))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn flatten(
+        &mut self,
+        tree: &Tree,
+        line: usize,
+        path: &mut Vec<Segment>,
+        document: &mut Document,
+    ) -> Result<(), Problem> {
+        let depth = path.len();
+        self.count(line, depth, 0)?;
+        let text = match &tree.content {
+            Content::Text(text) => text.clone(),
+            Content::List(items) if !items.is_empty() => {
+                return items.iter().enumerate().try_for_each(|(index, item)| {
+                    path.truncate(depth);
+                    path.push(Segment::Index(index));
+                    self.flatten(item, item.line, path, document)
+                });
+            }
+            Content::Map(entries) if !entries.is_empty() => {
+                return entries.iter().try_for_each(|(name, (line, value))| {
+                    path.truncate(depth);
+                    path.extend(key::parse(name));
+                    self.flatten(value, *line, path, document)
+                });
+            }
+            _ => String::new(),
+        };
+        self.count(line, depth, text.len() + path.iter().map(Segment::size).sum::<usize>())?;
+        document.push(Property::new(path.clone(), text, Origin::new(self.name.clone(), Some(line))));
+        Ok(())
+    }
+}
