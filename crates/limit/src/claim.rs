@@ -121,7 +121,7 @@ impl Decision {
         let refused = verdict.refused;
         Self {
             outcome: if refused { Outcome::Refused } else { Outcome::Passed },
-            remaining: verdict.remaining as u64,
+            remaining: (verdict.remaining + verdict.leased) as u64,
             delay: if refused { Duration::ZERO } else { duration(verdict.wait) },
             retry_after: (refused && verdict.wait != NEVER).then(|| duration(verdict.wait)),
             reset_after: duration(verdict.reset),

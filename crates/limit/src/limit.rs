@@ -40,7 +40,8 @@ impl Rate {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Window {
-    /// Windows of this length from local midnight on. Whole weeks begin on Monday.
+    /// Windows of this length. One that divides a day, or is whole days, has an edge at local midnight.
+    /// Whole weeks begin on Monday.
     Every(Duration),
     /// Calendar months.
     Month,
@@ -63,7 +64,7 @@ pub enum Algorithm {
         rate: Rate,
         /// Its capacity.
         burst: u64,
-        /// One moment at which tokens arrive. Without it, a bucket counts from its first use.
+        /// One moment at which tokens arrive. Without it, a bucket counts from when it was last full.
         anchor: Option<SystemTime>,
     },
     /// A token bucket in Spring Cloud Gateway's own two Redis keys, refilled on whole seconds. The limit's

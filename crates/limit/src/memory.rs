@@ -2,21 +2,17 @@
 
 mod shard;
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use parking_lot::Mutex;
 use siphasher::sip128::SipHasher13;
 use smallvec::SmallVec;
 
+use crate::Limit;
 use crate::rule::{Rule, State, Verb, Verdict};
-use crate::{Clock, Limit};
 use shard::Shard;
 
 const MAX_SHARDS: usize = 64;
 /// A small cap is spread over fewer shards, so that none is full long before the others.
 const MIN_SHARD_SIZE: usize = 4096;
-const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Stands for a limit and a key, so that a bucket's size does not depend on either. It is keyed by a secret
 /// of the process: a client cannot search for a collision.
@@ -120,21 +116,6 @@ impl Memory {
 
     pub(crate) fn sweep(&self, now: f64) {
         self.shards.iter().for_each(|shard| shard.lock().sweep(now));
-    }
-
-    /// Drops full buckets until the store is gone. A thread, because the memory store needs no runtime.
-    pub(crate) fn keep_swept(self: &Arc<Self>, clock: Arc<dyn Clock>) {
-        let memory = Arc::downgrade(self);
-        let sweeper = std::thread::Builder::new().name("tollgate-sweep".into()).spawn(move || {
-            loop {
-                std::thread::sleep(SWEEP_INTERVAL);
-                let Some(memory) = memory.upgrade() else { return };
-                memory.sweep(clock.now_micros() as f64);
-            }
-        });
-        if let Err(error) = sweeper {
-            tracing::warn!(%error, "no thread to drop full buckets: they stay until the cap is reached");
-        }
     }
 }
 

@@ -107,7 +107,7 @@ impl Receipt {
     fn correct(&mut self, verb: impl FnOnce(f64) -> Verb) {
         match std::mem::replace(&mut self.ledger, Ledger::Nowhere) {
             Ledger::Nowhere => {}
-            Ledger::Memory { weight } => self.store.correct_memory(&self.operation.bucket, verb(weight)),
+            Ledger::Memory { weight } => self.store.correct_memory(&self.operation, weight, verb(weight)),
             Ledger::Redis => self.store.correct_redis(&self.operation.bucket, verb(1.0)),
         }
     }

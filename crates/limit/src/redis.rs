@@ -54,7 +54,7 @@ enum Servers {
 impl Link {
     pub(crate) fn new(options: RedisOptions, clock: Option<Arc<dyn Clock>>) -> Result<Self, StoreError> {
         Ok(Self {
-            keys: Keys::new(&options.prefix),
+            keys: Keys::new(&options.prefix, matches!(options.topology, Topology::Cluster(_))),
             dialler: Dialler::new(options).map_err(|error| StoreError::InvalidOptions(error.to_string()))?,
             script: Script::new(),
             clock,

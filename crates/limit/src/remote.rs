@@ -26,11 +26,12 @@ use crate::rule::{Verb, Verdict};
 use crate::{Clock, Decision, OnFailure, Outcome, Receipt, Status};
 use batch::{Answer, Job};
 use breaker::Breaker;
+pub(crate) use fallback::share;
 use fleet::Fleet;
 pub(crate) use fleet::{NODES_LIMIT, PROBE_LIMIT, lease_of};
 use lease::Leases;
 use refusals::Refusals;
-pub(crate) use transport::{Call, Fault, Reply, Transport};
+pub(crate) use transport::{Call, CallStep, Fault, Reply, Transport};
 
 /// Told each call's duration and its number of operations.
 pub(crate) type CallObserver = Arc<dyn Fn(Duration, usize) + Send + Sync>;
@@ -229,8 +230,8 @@ impl Remote {
         self.tell(bucket.clone(), verb);
     }
 
-    fn tell(&self, bucket: Bucket, verb: Verb) {
-        self.submit(self.transport.slot(&bucket), smallvec![Operation::new(bucket, verb)]);
+    fn tell(&self, bucket: Bucket, verb: Verb) -> Option<Answer> {
+        self.submit(self.transport.slot(&bucket), smallvec![Operation::new(bucket, verb)])
     }
 
     pub(crate) fn forget_refusals(&self) {

@@ -51,7 +51,7 @@ pub(crate) struct Rule {
     pub(crate) period: f64,
     /// A bucket's capacity, a shaper's queue, a window's quota or the number of slots.
     pub(crate) burst: f64,
-    /// A bucket refills in steps this long.
+    /// A bucket refills in steps this long: a microsecond, or the whole period.
     pub(crate) step: f64,
     /// A moment on which the steps fall.
     pub(crate) anchor: Option<f64>,

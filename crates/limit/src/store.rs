@@ -13,7 +13,7 @@ use crate::claim::{Bucket, Operation};
 use crate::clock::micros;
 use crate::memory::{Memory, Step};
 use crate::receipt::{Ledger, Receipts};
-use crate::remote::{Remote, Running};
+use crate::remote::{Remote, Running, share};
 use crate::rule::Verb;
 use crate::{Admission, Claim, Clock, Decision, Limit, MAX_TOKENS, OnFailure, Receipt};
 pub use builder::{StoreBuilder, StoreError};
@@ -174,8 +174,11 @@ impl Store {
         }
     }
 
-    pub(crate) fn correct_memory(&self, bucket: &Bucket, verb: Verb) {
-        self.0.memory.run(bucket.fingerprint, bucket.limit.rule(), verb, self.now());
+    /// Corrects a charge under the numbers that it was made with: in an outage, those of this node's share.
+    pub(crate) fn correct_memory(&self, charge: &Operation, weight: f64, verb: Verb) {
+        let bucket = &charge.bucket;
+        let (rule, _) = share(bucket.limit.rule(), charge.verb, weight);
+        self.0.memory.run(bucket.fingerprint, &rule, verb, self.now());
         if let Verb::Leave { slot } = verb {
             if let Some(remote) = self.remote() {
                 remote.release(slot);

@@ -13,7 +13,7 @@ while position <= #ARGV[2] do
   rules[#rules + 1] = rule
 end
 
-local states, last_rules, resets = {}, {}, {}
+local states, last_rules, resets, only_seen = {}, {}, {}, {}
 
 local function run(index, rule, verb, amount, a, b)
   if rule.kind == SLOTS then
@@ -24,6 +24,7 @@ local function run(index, rule, verb, amount, a, b)
   if verb == PEEK or hopeless then
     -- Only looking: the numbers it came with must not change what is stored.
     local _, remaining, _, reset = rule.apply({ unpack(state) }, rule, PEEK)
+    only_seen[index] = stored[index] and state
     return hopeless and 1 or 0, remaining, hopeless and NEVER or 0, reset, 0, 0
   end
   local refused, remaining, wait, reset, mark, leased = rule.apply(state, rule, verb, amount, a, b)
@@ -75,7 +76,7 @@ end
 
 local reply = { table.concat(verdicts) }
 for index = 1, #KEYS do
-  local state = states[index]
-  reply[index + 1] = state and save_state(index, last_rules[index], state, resets[index]) or stored[index] or ''
+  local state, seen = states[index], only_seen[index]
+  reply[index + 1] = state and save_state(index, last_rules[index], state, resets[index]) or seen and encode(seen) or ''
 end
 return reply

@@ -21,21 +21,27 @@ end
 
 local function refill(level, rule)
   local whole_gain = 0
-  if now > level[3] then
-    local elapsed = floor((now - level[3]) / rule.step) * rule.step
-    local gain = elapsed * rule.tokens / rule.period + level[2]
+  if now > level[3] and rule.step == 1 then
+    local gain = (now - level[3]) * rule.tokens / rule.period + level[2]
     whole_gain = floor(gain + EPSILON)
-    level[2], level[3] = gain - whole_gain, level[3] + elapsed
+    level[2], level[3] = gain - whole_gain, now
+  elseif now > level[3] then
+    local steps = floor((now - level[3]) / rule.step)
+    whole_gain, level[3] = steps * rule.tokens, level[3] + steps * rule.step
   end
   add_tokens(level, rule, whole_gain)
+  if level[1] >= rule.capacity and rule.anchor < 0 then
+    level[3] = max(level[3], now)
+  end
 end
 
 local function time_until(level, rule, target)
   if level[1] >= target then
     return 0
+  elseif rule.step == 1 then
+    return ceil((target - level[1] - level[2] - EPSILON / 2) * rule.period / rule.tokens) + (level[3] - now)
   end
-  local time = (target - level[1] - level[2] - EPSILON / 2) * rule.period / rule.tokens
-  return ceil(time / rule.step) * rule.step + (level[3] - now)
+  return ceil((target - level[1]) / rule.tokens) * rule.step + (level[3] - now)
 end
 
 local function take_tokens(level, rule, cost, max_wait, lease)

@@ -16,8 +16,8 @@ local function take_from_window(state, rule, cost, max_wait)
   local fits, wait = cost <= rule.burst - state[1], 0
   if not fits then
     wait = finish - now
-  elseif max_wait > 0 then
-    wait = max(start - now, 0)
+  elseif state[2] == start and start > now then
+    wait = start - now
   end
   if wait > max_wait then
     return 1, wait - max_wait, 0
@@ -42,7 +42,7 @@ local function fixed_window(state, rule, verb, amount, a)
     state[1] = max(state[1] - amount, 0)
   end
   local start, finish = window_around(rule, state[2])
-  local queued = start > now
+  local queued = state[2] == start and start > now
   local remaining = queued and 0 or max(rule.burst - state[1], 0)
   return refused, remaining, wait, (queued or state[1] > 0) and finish - now or 0, mark, 0
 end

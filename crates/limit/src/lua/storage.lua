@@ -15,6 +15,10 @@ local function doubles(count)
   return count == 3 and '<ddd' or '<' .. string.rep('d', count)
 end
 
+local function encode(state)
+  return pack(doubles(#state), unpack(state))
+end
+
 local function load_state(index, rule)
   local value, kind = stored[index], rule.kind
   if not value then
@@ -33,7 +37,7 @@ end
 
 -- Returns the state as the node reads it: empty for a bucket as good as new.
 local function save_state(index, rule, state, reset)
-  local value = reset > 0 and pack(doubles(#state), unpack(state)) or ''
+  local value = reset > 0 and encode(state) or ''
   if rule.kind == SPRING_BUCKET then
     local life = expiry(max(reset, floor(2 * rule.burst / rule.tokens) * SECOND, SECOND))
     call('SET', KEYS[index], text(state[1]), 'PX', life)

@@ -18,11 +18,12 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'#').add(b'{').add
 
 pub(super) struct Keys {
     stem: String,
+    cluster: bool,
 }
 
 impl Keys {
-    pub(super) fn new(prefix: &str) -> Self {
-        Self { stem: format!("{}:{FORMAT_VERSION}:", utf8_percent_encode(prefix, ESCAPED)) }
+    pub(super) fn new(prefix: &str, cluster: bool) -> Self {
+        Self { stem: format!("{}:{FORMAT_VERSION}:", utf8_percent_encode(prefix, ESCAPED)), cluster }
     }
 
     /// The bucket's key, and a second one in Spring's layout.
@@ -30,7 +31,11 @@ impl Keys {
         let (name, kind, key) = (bucket.limit.name(), bucket.limit.rule().kind, bucket.key.as_str());
         if kind == Kind::SpringBucket {
             let dot = if name.is_empty() { "" } else { "." };
-            let stem = format!("request_rate_limiter.{{{name}{dot}{key}}}");
+            let mut stem = format!("request_rate_limiter.{{{name}{dot}{key}}}");
+            if self.cluster && hashed_part(&stem) == stem {
+                // Empty braces would put the two keys in different slots, and a client could cause errors at will.
+                stem.insert_str(0, "{untagged}");
+            }
             return (format!("{stem}.tokens"), Some(format!("{stem}.timestamp")));
         }
         let mut full = String::with_capacity(self.stem.len() + name.len() + MAX_PLAIN_KEY + 8);
@@ -72,7 +77,7 @@ mod tests {
     fn key(prefix: &str, name: &str, key: &str) -> String {
         let limit = Limit::new(name, Algorithm::TokenBucket { rate: Rate::per_second(1), burst: 1 }).unwrap();
         let fingerprint = Memory::new(1, (0, 0)).fingerprint(&limit, key);
-        Keys::new(prefix).of(&Bucket { limit, key: key.into(), fingerprint }).0
+        Keys::new(prefix, false).of(&Bucket { limit, key: key.into(), fingerprint }).0
     }
 
     #[test]

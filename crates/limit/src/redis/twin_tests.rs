@@ -1,1 +1,188 @@
+//! The Lua script on a real Redis against the Rust arithmetic: seeded histories must agree to the bit.
 
+use std::time::{Duration, UNIX_EPOCH};
+
+use fastrand::Rng;
+use jiff::tz::TimeZone;
+use tollgate_testkit::Redis;
+
+use super::key::Keys;
+use super::script::{Request, Script};
+use crate::claim::Bucket;
+use crate::memory::Memory;
+use crate::remote::{Call, CallStep};
+use crate::rule::{Kind, SECOND, State, Verb, Verdict};
+use crate::{Algorithm, Limit, MAX_TOKENS, Rate, Window};
+
+const HISTORIES: u64 = 240;
+const CALLS: usize = 40;
+
+fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())].clone()
+}
+
+/// The same `family` gives the same kind of state, with other numbers each time.
+fn algorithm(rng: &mut Rng, family: u64) -> Algorithm {
+    let period = Duration::from_millis(pick(rng, &[1, 1000, 1000, 7001, 60_000, 86_400_000]));
+    let tokens = pick(rng, &[1, 1, 3, 10, 100, 123_456_789, 10_000_000_000]);
+    let burst = pick(rng, &[0, 1, 2, 10, 10, 100, 100, tokens, tokens, MAX_TOKENS]);
+    let rate = Rate { tokens, period };
+    match family % 8 {
+        0 | 1 => Algorithm::TokenBucket { rate, burst },
+        2 => Algorithm::SteppedBucket { rate, burst, anchor: rng.bool().then_some(UNIX_EPOCH + period / 3) },
+        3 if rng.bool() => Algorithm::LeakyBucket { rate, burst },
+        3 => Algorithm::Shaper { rate, queue: burst },
+        4 => Algorithm::SpringBucket { per_second: tokens, burst },
+        5 | 6 => Algorithm::SlidingWindow { rate: Rate { tokens: burst, period } },
+        _ => Algorithm::FixedWindow {
+            quota: burst,
+            window: pick(rng, &[Window::Every(period), Window::Every(period), Window::Month]),
+            zone: pick(rng, &[TimeZone::UTC, TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()]),
+        },
+    }
+}
+
+/// One bucket's history, with the Rust side's state.
+struct Twin {
+    bucket: Bucket,
+    family: u64,
+    state: Option<State>,
+    /// The cost and mark of earlier charges, to refund and settle.
+    charges: Vec<(f64, f64)>,
+}
+
+impl Twin {
+    fn new(rng: &mut Rng, name: String, family: u64) -> Self {
+        let limit = Limit::new(name, algorithm(rng, family)).unwrap();
+        let fingerprint = Memory::new(1, (0, 0)).fingerprint(&limit, "key");
+        Self {
+            bucket: Bucket { limit, key: "key".into(), fingerprint },
+            family,
+            state: None,
+            charges: vec![],
+        }
+    }
+
+    fn claim(&mut self, rng: &mut Rng) -> Verb {
+        if rng.u8(..40) == 0 {
+            self.bucket.limit = Limit::new(self.bucket.limit.name(), algorithm(rng, self.family)).unwrap();
+        }
+        let rule = self.bucket.limit.rule();
+        let any = (rng.f64() * rule.burst).floor();
+        Verb::Take {
+            cost: pick(rng, &[0.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 2.0, any, rule.burst, rule.burst + 1.0]),
+            max_wait: pick(rng, &[0.0, 0.0, (rule.period / 2.0).floor(), 3.0 * rule.period]),
+            lease: pick(rng, &[0.0, 0.0, 0.0, 5.0, any]),
+        }
+    }
+
+    fn any_verb(&mut self, rng: &mut Rng) -> Verb {
+        let (cost, mark) = if self.charges.is_empty() { (1.0, 0.0) } else { pick(rng, &self.charges) };
+        match rng.u8(..60) {
+            0 => Verb::Reset,
+            1..4 => Verb::Peek,
+            4..6 => Verb::Adjust { tokens: pick(rng, &[1.0, 7.0, MAX_TOKENS as f64]), mark: 0.0 },
+            6..10 => Verb::Adjust { tokens: cost - pick(rng, &[0.0, 1.0, 3.0, 2.0 * cost]), mark },
+            10..16 => Verb::Cancel { cost, mark },
+            _ => self.claim(rng),
+        }
+    }
+
+    /// Also returns whether the script will write the key.
+    fn apply(&mut self, step: &CallStep, now: f64) -> (Verdict, bool) {
+        let rule = step.limit.rule();
+        let mut state = self.state.clone().unwrap_or_else(|| rule.fresh(now));
+        let verdict = rule.apply(&mut state, step.verb, now);
+        let writes = !rule.only_looks(step.verb);
+        if writes {
+            self.state = Some(state);
+        }
+        if let (Verb::Take { cost, .. }, false) = (step.verb, verdict.refused) {
+            self.charges.push((cost, verdict.mark));
+        }
+        (verdict, writes)
+    }
+}
+
+/// Lone operations and groups of claims, mixed in one call.
+fn random_steps(rng: &mut Rng, twins: &mut [Twin]) -> Vec<CallStep> {
+    let mut steps = Vec::new();
+    for _ in 0..rng.usize(1..6) {
+        let size = pick(rng, &[1, 1, 1, 2, 3]);
+        for member in 1..=size {
+            let bucket = rng.usize(..twins.len());
+            let verb = if size == 1 { twins[bucket].any_verb(rng) } else { twins[bucket].claim(rng) };
+            let (limit, advisory) = (twins[bucket].bucket.limit.clone(), size > 1 && rng.u8(..4) == 0);
+            steps.push(CallStep { bucket, limit, verb, advisory, last: member == size });
+        }
+    }
+    steps
+}
+
+fn run_in_rust(twins: &mut [Twin], steps: &[CallStep], now: f64) -> Vec<Verdict> {
+    let (mut verdicts, mut last_writes) = (Vec::new(), vec![None; twins.len()]);
+    for group in steps.split_inclusive(|step| step.last) {
+        let (mut charged, mut blocked) = (Vec::new(), false);
+        for step in group {
+            let (twin, rule) = (&mut twins[step.bucket], step.limit.rule());
+            let before = twin.state.clone().unwrap_or_else(|| rule.fresh(now));
+            let (verdict, writes) = twin.apply(step, now);
+            if writes {
+                last_writes[step.bucket] = Some((rule.kind, verdict.reset));
+            }
+            charged.extend((!verdict.refused).then_some((step, before)));
+            blocked |= verdict.refused && !step.advisory;
+            verdicts.push(verdict);
+        }
+        for (step, mut before) in charged.into_iter().rev().filter(|_| blocked) {
+            let rule = step.limit.rule();
+            last_writes[step.bucket] = Some((rule.kind, rule.apply(&mut before, Verb::Peek, now).reset));
+            twins[step.bucket].state = Some(before);
+        }
+    }
+    for (twin, last_write) in twins.iter_mut().zip(last_writes) {
+        // Redis forgets a bucket that is as good as new, unless it is Spring's.
+        if last_write.is_some_and(|(kind, reset)| reset <= 0.0 && kind != Kind::SpringBucket) {
+            twin.state = None;
+        }
+    }
+    verdicts
+}
+
+#[test]
+fn the_script_and_the_rust_arithmetic_agree() {
+    let redis = Redis::start();
+    let (mut connection, script, keys) = (redis.connection(), Script::new(), Keys::new("twin", false));
+    let (mut loaded, mut seen) = (false, [0; 4]);
+    for seed in 0..HISTORIES {
+        let rng = &mut Rng::with_seed(seed);
+        let mut twins =
+            [Twin::new(rng, format!("a{seed}"), seed), Twin::new(rng, format!("b{seed}"), seed / 8)];
+        let mut now = 1_800_000_000.0 * SECOND + f64::from(rng.u32(..));
+        for number in 0..CALLS {
+            let period = twins[0].bucket.limit.rule().period;
+            let periods = pick(rng, &[0.0, 0.0, 0.001, 0.01, 0.01, 0.01, 0.1, 0.1, 0.1, 2.0, -0.1, -1.5]);
+            now += (rng.f64() * periods * period).floor();
+            let steps = random_steps(rng, &mut twins);
+            let expected = run_in_rust(&mut twins, &steps, now);
+            let buckets = twins.iter().map(|twin| twin.bucket.clone()).collect();
+            let call = Call { about_now: now, buckets, steps, ..Call::default() };
+            let request = Request::new(&call, &keys, Some(now as u64));
+            let command = if loaded { script.by_hash(&request) } else { script.in_full(&request) };
+            let reply =
+                request.read(&call, &command.query::<Vec<Vec<u8>>>(&mut connection).unwrap()).unwrap();
+            loaded = true;
+
+            let asked: Vec<_> = call.steps.iter().map(|step| (step.limit.algorithm(), step.verb)).collect();
+            assert_eq!(reply.verdicts, expected, "seed {seed}, call {number}: {asked:#?}");
+            for (twin, state) in twins.iter().zip(reply.states).filter(|(_, state)| state.is_some()) {
+                assert_eq!(state, twin.state, "seed {seed}, call {number}: {asked:#?}");
+            }
+            for Verdict { refused, wait, leased, .. } in expected {
+                let outcomes = [refused, !refused, !refused && wait > 0.0, leased > 0.0];
+                seen.iter_mut().zip(outcomes).for_each(|(count, happened)| *count += u32::from(happened));
+            }
+        }
+    }
+    assert!(seen.iter().all(|&count| count > 500), "refusals, passes, queues and leases: {seen:?}");
+}

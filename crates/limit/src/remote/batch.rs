@@ -8,10 +8,9 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use smallvec::SmallVec;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::transport::CallStep;
-use super::{Call, Fault, Remote, Reply};
+use super::{Call, CallStep, Fault, Remote, Reply};
 use crate::claim::Operation;
 use crate::memory::Verdicts;
 use crate::rule::Verb;
@@ -19,7 +18,9 @@ use crate::rule::Verb;
 /// Jobs beyond this are decided as if Redis were away.
 pub(super) const MAX_QUEUED: usize = 65_536;
 /// Keeps one script call short, for Redis's other clients.
-const MAX_BATCH: usize = 256;
+pub(super) const MAX_BATCH: usize = 256;
+/// Behind slow calls a job would spend its timeout waiting, so up to this many more leave within one timeout.
+const EXTRA_FLIGHTS: u32 = 16;
 
 type Operations = SmallVec<[Operation; 1]>;
 
@@ -51,14 +52,18 @@ impl Remote {
 
     pub(super) async fn send_batches(self: Arc<Self>, mut queue: mpsc::Receiver<Job>) {
         let mut flights = FuturesUnordered::new();
+        let mut overdue = Instant::now();
         loop {
             let mut jobs = Vec::new();
+            let has_room = flights.len() < self.transport.max_flights() || Instant::now() >= overdue;
             tokio::select! {
                 biased;
                 Some(()) = flights.next() => {}
-                _ = queue.recv_many(&mut jobs, MAX_BATCH), if flights.len() < self.transport.max_flights() => {
+                _ = queue.recv_many(&mut jobs, MAX_BATCH), if has_room => {
                     flights.push(self.fly(jobs));
+                    overdue = Instant::now() + self.tuning.timeout / EXTRA_FLIGHTS;
                 }
+                () = sleep_until(overdue), if !has_room => {}
             }
         }
     }

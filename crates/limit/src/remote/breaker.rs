@@ -8,8 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::transport::CallStep;
-use super::{Call, Fault, Remote};
+use super::{Call, CallStep, Fault, Remote};
 use crate::claim::Bucket;
 use crate::rule::Verb;
 

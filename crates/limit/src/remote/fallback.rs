@@ -61,7 +61,7 @@ impl Remote {
 }
 
 /// However many nodes there are, each keeps room for one claim that the whole limit has room for.
-fn share(rule: &Rule, verb: Verb, nodes: f64) -> (Rule, Verb) {
+pub(crate) fn share(rule: &Rule, verb: Verb, nodes: f64) -> (Rule, Verb) {
     let mut rule = rule.clone();
     match verb {
         Verb::Take { cost, max_wait, .. } => {

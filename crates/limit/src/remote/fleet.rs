@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::MissedTickBehavior;
 
 use super::Remote;
+use super::batch::{Answer, MAX_BATCH, receive};
 use crate::claim::{Bucket, Operation};
 use crate::memory::Memory;
 use crate::receipt::Ledger;
@@ -20,7 +22,7 @@ pub(crate) const NODES_LIMIT: &str = "\0nodes";
 pub(crate) const PROBE_LIMIT: &str = "\0probe";
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
-const BEATS_PER_RENEWAL: usize = 2;
+const RENEWAL: Duration = Duration::from_secs(2);
 /// The count of nodes is the highest of this many beats: just after Redis restarts it knows only a few.
 const BEATS_REMEMBERED: usize = 3;
 
@@ -82,10 +84,14 @@ impl Fleet {
 impl Remote {
     pub(super) async fn keep_alive(self: Arc<Self>) {
         self.dialled.wait().await;
+        tokio::join!(self.count_nodes(), self.renew_slots());
+    }
+
+    async fn count_nodes(&self) {
         let mut counts = [self.fleet.nodes(); BEATS_REMEMBERED];
         let mut beats = tokio::time::interval(HEARTBEAT);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        for beat in 0.. {
+        loop {
             beats.tick().await;
             let Some(present) = self.fleet.roll_call(&self.memory, Verb::Renew { slot: self.fleet.node })
             else {
@@ -96,13 +102,30 @@ impl Remote {
                 counts[0] = MAX_TOKENS - verdict.remaining as u64;
                 self.fleet.nodes.store(counts.into_iter().fold(1, u64::max), Ordering::Relaxed);
             }
-            if beat % BEATS_PER_RENEWAL == 0 {
-                // Under the lock, so that no renewal is queued behind its slot's release.
-                for (&slot, bucket) in self.fleet.held.lock().iter() {
-                    self.tell(bucket.clone(), Verb::Renew { slot: slot as f64 });
-                }
+        }
+    }
+
+    /// One batch at a time: all at once, many slots would keep claims waiting past their timeout.
+    async fn renew_slots(&self) {
+        let mut rounds = tokio::time::interval(RENEWAL);
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            rounds.tick().await;
+            let mut next = 0;
+            while let Some(answers) = self.renew_from(&mut next) {
+                join_all(answers.into_iter().map(receive)).await;
             }
         }
+    }
+
+    /// Under the lock, so that no renewal is queued behind its slot's release.
+    fn renew_from(&self, next: &mut u64) -> Option<Vec<Option<Answer>>> {
+        let mut answers = Vec::new();
+        for (&slot, bucket) in self.fleet.held.lock().range(*next..).take(MAX_BATCH) {
+            answers.push(self.tell(bucket.clone(), Verb::Renew { slot: slot as f64 }));
+            *next = slot + 1;
+        }
+        (!answers.is_empty()).then_some(answers)
     }
 
     /// Counts a granted slot in memory and renews it in Redis, whichever of the two granted it, so that

@@ -60,6 +60,11 @@ fn largest(rule: &Rule) -> f64 {
     if continuous { (LIFETIME * rule.tokens / rule.period).floor() } else { 0.0 }
 }
 
+/// A lease taken under a larger plan, or before a reload, must not outdo a smaller burst.
+fn same_numbers(one: &Rule, other: &Rule) -> bool {
+    (one.tokens, one.period, one.burst) == (other.tokens, other.period, other.burst)
+}
+
 impl Leases {
     fn cell(&self, fingerprint: Fingerprint) -> &Mutex<Cell> {
         &self.0[fingerprint.index(CELLS)]
@@ -79,6 +84,7 @@ impl Leases {
         if let Some(lease) = &mut cell.lease
             && now < lease.expires
             && lease.tokens >= cost
+            && same_numbers(lease.bucket.limit.rule(), rule)
         {
             lease.tokens -= cost;
             return Some(Verdict {

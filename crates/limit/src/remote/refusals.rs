@@ -17,7 +17,8 @@ pub(super) struct Refusals(Box<[Mutex<Option<Remembered>>]>);
 
 struct Remembered {
     fingerprint: Fingerprint,
-    state: State,
+    /// `None` for a bucket as good as new, which still refuses a cost above its burst.
+    state: Option<State>,
     learned: f64,
 }
 
@@ -36,7 +37,7 @@ impl Refusals {
     pub(super) fn recall(&self, operation: &Operation, now: f64) -> Option<Verdict> {
         let Verb::Take { .. } = operation.verb else { return None };
         let bucket = &operation.bucket;
-        let mut state = match &*self.cell(bucket.fingerprint).lock() {
+        let state = match &*self.cell(bucket.fingerprint).lock() {
             Some(known)
                 if known.fingerprint == bucket.fingerprint && (now - known.learned).abs() < LIFETIME =>
             {
@@ -44,17 +45,17 @@ impl Refusals {
             }
             _ => return None,
         };
-        Some(bucket.limit.rule().apply(&mut state, operation.verb, now)).filter(|verdict| verdict.refused)
+        let rule = bucket.limit.rule();
+        let mut state = state.unwrap_or_else(|| rule.fresh(now));
+        Some(rule.apply(&mut state, operation.verb, now)).filter(|verdict| verdict.refused)
     }
 
     /// A key that was refused lately is kept up to date, as its next claim is likely to be refused too.
     pub(super) fn update(&self, fingerprint: Fingerprint, state: Option<&State>, refused: bool, now: f64) {
         let mut cell = self.cell(fingerprint).lock();
         let known = cell.take_if(|known| known.fingerprint == fingerprint);
-        if let Some(state) = state
-            && (refused || known.is_some_and(|known| now - known.learned < LIFETIME))
-        {
-            *cell = Some(Remembered { fingerprint, state: state.clone(), learned: now });
+        if refused || known.is_some_and(|known| now - known.learned < LIFETIME) {
+            *cell = Some(Remembered { fingerprint, state: state.cloned(), learned: now });
         }
     }
 

@@ -15,7 +15,7 @@ pub(crate) trait Transport: Send + Sync + 'static {
     /// The server that a slot is on now.
     fn shard(&self, slot: u16) -> u16;
 
-    /// How many batches may be on their way at once.
+    /// How many batches may be on their way at once, while answers come quickly.
     fn max_flights(&self) -> usize;
 
     /// Replaces the connection with a new one.

@@ -52,15 +52,20 @@ impl Level {
     /// `at` never moves back, so a clock that steps back and returns adds nothing.
     fn refill(&mut self, rule: &Rule, now: f64) {
         let mut whole_gain = 0.0;
-        if now > self.at {
-            let elapsed = now - self.at;
-            let elapsed = if rule.step == 1.0 { elapsed } else { (elapsed / rule.step).floor() * rule.step };
-            let gain = elapsed * rule.tokens / rule.period + self.fraction;
+        if now > self.at && rule.step == 1.0 {
+            let gain = (now - self.at) * rule.tokens / rule.period + self.fraction;
             whole_gain = (gain + EPSILON).floor();
-            self.fraction = gain - whole_gain;
-            self.at += elapsed;
+            (self.fraction, self.at) = (gain - whole_gain, now);
+        } else if now > self.at {
+            let steps = ((now - self.at) / rule.step).floor();
+            whole_gain = steps * rule.tokens;
+            self.at += steps * rule.step;
         }
         self.add(rule, whole_gain);
+        if self.whole >= capacity(rule) && rule.anchor.is_none() {
+            // A full bucket may be forgotten at any moment, so its steps must not depend on its past.
+            self.at = self.at.max(now);
+        }
     }
 
     fn add(&mut self, rule: &Rule, tokens: f64) {
@@ -75,8 +80,12 @@ impl Level {
         if self.whole >= target {
             return 0.0;
         }
-        let refill = (target - self.whole - self.fraction - EPSILON / 2.0) * rule.period / rule.tokens;
-        (refill / rule.step).ceil() * rule.step + (self.at - now)
+        let refill = if rule.step == 1.0 {
+            ((target - self.whole - self.fraction - EPSILON / 2.0) * rule.period / rule.tokens).ceil()
+        } else {
+            ((target - self.whole) / rule.tokens).ceil() * rule.step
+        };
+        refill + (self.at - now)
     }
 
     fn take(&mut self, rule: &Rule, cost: f64, max_wait: f64, lease: f64, now: f64) -> Verdict {

@@ -1,5 +1,7 @@
 //! The fixed window: a count that starts again at each edge of the calendar.
 
+use std::ops::Range;
+
 use super::calendar::Edges;
 use super::{Rule, Verb, Verdict};
 
@@ -29,10 +31,15 @@ impl Count {
             _ => {}
         }
         let window = edges.window(self.at);
-        let queued = window.start > now;
+        let queued = self.is_queued(&window, now);
         verdict.remaining = if queued { 0.0 } else { (rule.burst - self.count).max(0.0) };
         verdict.reset = if queued || self.count > 0.0 { window.end - now } else { 0.0 };
         verdict
+    }
+
+    /// A queue puts `at` on the very edge. Anywhere else in a later window, the clock has stepped back.
+    fn is_queued(&self, window: &Range<f64>, now: f64) -> bool {
+        self.at == window.start && self.at > now
     }
 
     fn take(&mut self, rule: &Rule, edges: &Edges, cost: f64, max_wait: f64, now: f64) -> Verdict {
@@ -40,8 +47,7 @@ impl Count {
         let fits = cost <= rule.burst - self.count;
         let wait = match fits {
             false => window.end - now,
-            true if max_wait > 0.0 => (window.start - now).max(0.0),
-            // With no queue, a later window only means that the clock stepped back.
+            true if self.is_queued(&window, now) => window.start - now,
             true => 0.0,
         };
         if wait > max_wait {

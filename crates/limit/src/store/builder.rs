@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Lines, Shared, Store};
 use crate::clock::SteadyClock;
@@ -9,6 +10,8 @@ use crate::memory::Memory;
 use crate::redis::Link;
 use crate::remote::{Remote, Transport, Tuning};
 use crate::{Clock, OnFailure, RedisOptions};
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Why a store could not be built or read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -81,8 +84,19 @@ impl StoreBuilder {
 }
 
 impl Store {
+    /// Drops full buckets until the store is gone. A thread, because the memory store needs no runtime.
     fn swept(self) -> Self {
-        self.0.memory.keep_swept(self.0.clock.clone());
+        let shared = Arc::downgrade(&self.0);
+        let sweeper = std::thread::Builder::new().name("tollgate-sweep".into()).spawn(move || {
+            loop {
+                std::thread::sleep(SWEEP_INTERVAL);
+                let Some(store) = shared.upgrade().map(Store) else { return };
+                store.0.memory.sweep(store.now());
+            }
+        });
+        if let Err(error) = sweeper {
+            tracing::warn!(%error, "no thread to drop full buckets: they stay until the cap is reached");
+        }
         self
     }
 }
