@@ -1,0 +1,198 @@
+//! Which documents a configuration asks for, by Spring Cloud Alibaba's two conventions.
+
+use tollgate_config::{Node, Value};
+
+use super::Format;
+use crate::foreign;
+use crate::keys::{self, flag, text};
+use crate::nacos::{Cluster, DEFAULT_GROUP};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Location {
+    pub(crate) data_id: String,
+    pub(crate) group: String,
+    pub(crate) format: Format,
+    pub(crate) refresh: bool,
+    /// It was named outright, so its absence is worth a warning.
+    pub(crate) expected: bool,
+}
+
+/// The documents to read from Nacos.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct DocumentSettings {
+    pub(super) cluster: Option<Cluster>,
+    /// Weakest first.
+    pub(super) locations: Vec<Location>,
+    required: bool,
+}
+
+impl DocumentSettings {
+    /// Reads `spring.config.import`, `spring.cloud.nacos.config` and `tollgate.nacos`, and reports their
+    /// problems, among them configuration held where it cannot be read.
+    pub fn read(root: &Node<'_>) -> Self {
+        foreign::report_configuration_servers(root);
+        let config = root.get("spring.cloud.nacos.config");
+        let enabled = flag(&config, "enabled") != Some(false);
+        let mut reader = Reader {
+            group: text(&config, "group").unwrap_or_else(|| DEFAULT_GROUP.into()),
+            extension: text(&config, "file-extension").unwrap_or_else(|| "properties".into()),
+            refresh: flag(&config, "refresh-enabled").unwrap_or(true),
+            settings: Self::default(),
+        };
+        let imports = nacos_imports(root);
+        if enabled {
+            reader.listed(&config, "shared-configs", "shared-dataids");
+            reader.listed(&config, "extension-configs", "ext-config");
+            if imports.is_empty() && config.without("import-check").exists() {
+                reader.named_after_application(root, &config);
+            }
+            imports.iter().for_each(|(location, optional)| reader.imported(location, *optional));
+        }
+        reader.routes(&root.get("tollgate.nacos"));
+
+        let mut settings = reader.settings;
+        if !settings.locations.is_empty() {
+            settings.cluster = Some(Cluster::read(root, "config"));
+            keys::warn_of_misspellings(&config);
+        }
+        settings
+    }
+
+    /// The documents' names, weakest first.
+    pub fn names(&self) -> Vec<String> {
+        self.locations
+            .iter()
+            .map(|location| format!("nacos:{}/{}", location.group, location.data_id))
+            .collect()
+    }
+
+    /// Whether an import lacks `optional:`, so that nothing should be served until Nacos has answered.
+    pub fn is_required(&self) -> bool {
+        self.required
+    }
+}
+
+/// What follows `nacos:` in each import, and whether it is optional.
+fn nacos_imports<'a>(root: &Node<'a>) -> Vec<(Value<'a>, bool)> {
+    let mut imports = Vec::new();
+    for location in root.get("spring.config.import").values() {
+        let bare = location.text().trim_start_matches("optional:");
+        let optional = bare.len() < location.text().len();
+        match bare.split_once(':') {
+            Some(("nacos", rest)) => imports.push((location.with_text(rest), optional)),
+            Some(("file" | "classpath", _)) | None => {}
+            Some((scheme, _)) => foreign::report_import(&location, scheme, optional),
+        }
+    }
+    imports
+}
+
+struct Reader {
+    group: String,
+    extension: String,
+    refresh: bool,
+    settings: DocumentSettings,
+}
+
+impl Reader {
+    /// `None` for XML.
+    fn format(&self, data_id: &str) -> Option<Format> {
+        let of = |extension: &str| match extension.to_lowercase().as_str() {
+            "yaml" | "yml" | "json" => Some(Some(Format::Yaml)),
+            "properties" => Some(Some(Format::Properties)),
+            "xml" => Some(None),
+            _ => None,
+        };
+        data_id.rsplit_once('.').and_then(|(_, extension)| of(extension)).or_else(|| of(&self.extension))?
+    }
+
+    fn add(&mut self, named_by: &Value<'_>, data_id: &str, group: &str, refresh: bool, expected: bool) {
+        if data_id.is_empty() || data_id.contains('/') {
+            return named_by
+                .error(format!("{} names no data id", named_by.name()), "write one such as gateway.yml");
+        }
+        if data_id.starts_with("cipher-") {
+            let help =
+                "publish it under a data id without cipher-, and keep secrets in environment variables";
+            return named_by.error(format!("{data_id} needs a Java plugin to decrypt it"), help);
+        }
+        let Some(format) = self.format(data_id) else {
+            let help =
+                "publish it as yaml, json or properties, and say which in its name or in file-extension";
+            return named_by.error(format!("the format of {data_id} cannot be read"), help);
+        };
+        let (data_id, group) = (data_id.to_owned(), group.to_owned());
+        self.settings.locations.push(Location { data_id, group, format, refresh, expected });
+    }
+
+    /// Each item is a data id, or has `data-id`, `group` and `refresh`. `older` is the list's former name.
+    fn listed(&mut self, config: &Node<'_>, name: &str, older: &str) {
+        let refreshable = config.get("refreshable-dataids").values();
+        for item in [older, name].iter().flat_map(|name| config.get(name).list()) {
+            let group = text(&item, "group").unwrap_or_else(|| DEFAULT_GROUP.into());
+            let Some(named) = item.get("data-id").value().or_else(|| item.value()) else {
+                item.error(format!("{} has no data-id", item.name()), "add data-id: NAME.yml");
+                continue;
+            };
+            for data_id in named.split(',').iter().filter_map(Value::resolved) {
+                let is_listed = refreshable.iter().any(|listed| listed.text() == data_id);
+                let refresh = self.refresh && flag(&item, "refresh").unwrap_or(is_listed);
+                self.add(&named, data_id, &group, refresh, true);
+            }
+        }
+    }
+
+    fn named_after_application(&mut self, root: &Node<'_>, config: &Node<'_>) {
+        let names = [config.get("prefix"), config.get("name"), root.get("spring.application.name")];
+        let Some(named) = names.map(|name| name.value()).into_iter().flatten().next() else {
+            if self.settings.locations.is_empty() && !root.get("tollgate.nacos").exists() {
+                config.warn("no document is named to read from Nacos", "set spring.application.name");
+            }
+            return;
+        };
+        let Some(name) = named.resolved().map(str::trim) else { return };
+        let (group, extension) = (self.group.clone(), &self.extension);
+        let mut data_ids = vec![name.to_owned(), format!("{name}.{extension}")];
+        let profiles = root.properties().profiles().iter().filter(|profile| *profile != "default");
+        data_ids.extend(profiles.map(|profile| format!("{name}-{profile}.{extension}")));
+        data_ids.iter().for_each(|data_id| self.add(&named, data_id, &group, self.refresh, false));
+    }
+
+    /// `DATA-ID?group=GROUP&refreshEnabled=false`
+    fn imported(&mut self, location: &Value<'_>, optional: bool) {
+        let Some(text) = location.resolved() else { return };
+        let (data_id, query) = text.split_once('?').unwrap_or((text, ""));
+        let (mut group, mut refresh) = (self.group.clone(), self.refresh);
+        for (name, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {
+            match name {
+                "group" => group = value.to_owned(),
+                "refreshEnabled" => refresh = value.eq_ignore_ascii_case("true"),
+                // Spring ignores `refresh`, which is often written and asks for the default.
+                "refresh" | "preference" => {}
+                _ => location
+                    .warn(format!("{name} in an import has no effect"), "write group or refreshEnabled"),
+            }
+        }
+        self.settings.required |= !optional;
+        self.add(location, data_id.trim_start_matches('/'), &group, refresh, !optional);
+    }
+
+    fn routes(&mut self, nacos: &Node<'_>) {
+        let group = text(nacos, "routes-group");
+        match text(nacos, "routes-data-id") {
+            Some(data_id) => {
+                let group = group.unwrap_or_else(|| self.group.clone());
+                let location =
+                    Location { data_id, group, format: Format::Routes, refresh: true, expected: true };
+                self.settings.locations.push(location);
+            }
+            None if group.is_some() => {
+                nacos.error(
+                    "a group of routes is given without a data id",
+                    "add tollgate.nacos.routes-data-id",
+                );
+            }
+            None => {}
+        }
+    }
+}

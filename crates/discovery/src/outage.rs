@@ -1,0 +1,44 @@
+//! What is said and believed while a server is away, and just after it returns.
+
+use std::time::{Duration, Instant};
+
+use crate::transport::{Address, Error};
+
+const REMIND_EVERY: Duration = Duration::from_secs(60);
+
+/// Logs an outage when it starts and ends, rather than at each attempt.
+pub(crate) struct Outage {
+    server: &'static str,
+    doubt: Duration,
+    reported: Option<Instant>,
+    ended: Option<Instant>,
+}
+
+impl Outage {
+    /// A restarted server is empty until its clients come back, which takes at most `doubt`.
+    pub(crate) fn new(server: &'static str, doubt: Duration) -> Self {
+        Self { server, doubt, reported: None, ended: None }
+    }
+
+    pub(crate) fn failed(&mut self, address: &Address, error: &Error) {
+        if self.reported.is_none_or(|reported| reported.elapsed() > REMIND_EVERY) {
+            self.reported = Some(Instant::now());
+            tracing::warn!(
+                "cannot use {} at {address}: {error}; what it last said stays in force",
+                self.server
+            );
+        }
+    }
+
+    pub(crate) fn answered(&mut self, address: &Address) {
+        if self.reported.take().is_some() {
+            self.ended = Some(Instant::now());
+            tracing::info!("{} at {address} answers", self.server);
+        }
+    }
+
+    /// Whether "there is none" may only mean that the server has forgotten.
+    pub(crate) fn doubts_absence(&self) -> bool {
+        self.reported.is_some() || self.ended.is_some_and(|ended| ended.elapsed() < self.doubt)
+    }
+}

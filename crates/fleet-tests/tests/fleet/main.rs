@@ -1,0 +1,6 @@
+//! Tests against real registries and real clients. `conformance/run-fleet` installs those and runs this.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
+
+mod following;
+mod servers;
