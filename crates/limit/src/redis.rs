@@ -161,16 +161,19 @@ impl Transport for Link {
     }
 }
 
-/// Redis 6 wraps an error from inside a script in its own `ERR`, so the text is searched as well as the code.
+/// Redis 6 wraps an error from inside a script in its own `ERR`, and the Cluster client wraps one from
+/// connecting, so the text is searched as well as the code.
 fn classify(error: &RedisError) -> Fault {
     let text = error.to_string();
+    // An unknown command is echoed with its arguments, which hold keys.
+    let text = text.split(", with args").next().unwrap_or_default().to_owned();
     let says = |code: &str| {
-        error.code() == Some(code) || text.contains(&format!("{code} ")) || text.contains(&format!("{code}:"))
+        error.code() == Some(code) || text.split(|c: char| !c.is_ascii_alphabetic()).any(|word| word == code)
     };
     if error.kind() == ErrorKind::AuthenticationFailed
         || says("WRONGPASS")
         || says("NOAUTH")
-        || text.contains("AuthenticationFailed")
+        || says("AuthenticationFailed")
     {
         Fault::Credentials
     } else if says("NOPERM") || text.contains("ACL failure") || text.contains("The user executing the script")
@@ -180,13 +183,14 @@ fn classify(error: &RedisError) -> Fault {
         Fault::ReadOnly
     } else if says("OOM") {
         Fault::Full
+    } else if error.kind() == ErrorKind::MasterNameNotFoundBySentinel {
+        Fault::NoMaster
     } else if error.is_timeout() {
         Fault::Timeout
     } else if error.kind() == ErrorKind::Server(ServerErrorKind::Moved) {
         Fault::Refused("MOVED; it is part of a Cluster, which needs the cluster settings".into())
     } else if matches!(error.kind(), ErrorKind::Server(_) | ErrorKind::Extension) {
-        // An unknown command is echoed with its arguments, which hold keys.
-        Fault::Refused(text.split(", with args").next().unwrap_or_default().to_owned())
+        Fault::Refused(text)
     } else {
         Fault::Unreachable(text)
     }

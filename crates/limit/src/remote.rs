@@ -149,6 +149,12 @@ impl Remote {
                 Box::pin(self.ask(receipts, by_slot, policy)).await;
             }
         }
+        if let [receipt] = receipts
+            && receipt.decision.outcome == Outcome::Refused
+            && let Some(verdict) = self.leases.rescue(&receipt.operation, self.now())
+        {
+            receipt.record(&verdict, Ledger::Redis);
+        }
         if receipts.iter().any(Receipt::blocks) {
             // Charges from a lease, another Cluster slot or the local share are still standing.
             for receipt in receipts.iter_mut().filter(|receipt| !receipt.blocks()) {

@@ -10,6 +10,8 @@ use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ConnectionInfo, ErrorKind,
     IntoConnectionInfo, RedisConnectionInfo, RedisResult, TlsCertificates, TlsMode,
 };
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 use super::RedisOptions;
 use super::options::{Address, Topology};
@@ -33,6 +35,11 @@ impl Dialler {
             }
         };
         dialler.client(first.ok_or((ErrorKind::InvalidClientConfig, "the list of Redis nodes is empty"))?)?;
+        // The library would take text that is not PEM for an empty list, and then trust nobody.
+        let roots = dialler.options.tls.as_ref().and_then(|tls| tls.roots.as_deref());
+        if roots.is_some_and(|pem| CertificateDer::from_pem_slice(pem).is_err()) {
+            return Err((ErrorKind::InvalidClientConfig, "the trusted roots hold no PEM certificate").into());
+        }
         Ok(dialler)
     }
 

@@ -81,17 +81,8 @@ impl Leases {
         }
         let mut cell = self.cell(bucket.fingerprint).lock();
         let demand = cell.count(bucket.fingerprint, now)?;
-        if let Some(lease) = &mut cell.lease
-            && now < lease.expires
-            && lease.tokens >= cost
-            && same_numbers(lease.bucket.limit.rule(), rule)
-        {
-            lease.tokens -= cost;
-            return Some(Verdict {
-                remaining: lease.verdict.remaining + lease.tokens,
-                leased: 0.0,
-                ..lease.verdict
-            });
+        if let Some(verdict) = cell.pay(bucket, cost, now) {
+            return Some(verdict);
         }
         if demand >= HOT && now >= cell.asking_until {
             cell.asking_until = now + LIFETIME;
@@ -99,6 +90,12 @@ impl Leases {
             *wanted = largest.min(2.0 * demand * cost);
         }
         None
+    }
+
+    /// Pays for a claim that the bucket refused, if the tokens that it lacked are on lease here.
+    pub(super) fn rescue(&self, operation: &Operation, now: f64) -> Option<Verdict> {
+        let Verb::Take { cost, .. } = operation.verb else { return None };
+        self.cell(operation.bucket.fingerprint).lock().pay(&operation.bucket, cost, now)
     }
 
     /// True if a lease took the tokens back, which spares a call.
@@ -120,6 +117,17 @@ impl Leases {
 }
 
 impl Cell {
+    fn pay(&mut self, bucket: &Bucket, cost: f64, now: f64) -> Option<Verdict> {
+        let lease = self.lease.as_mut().filter(|lease| {
+            lease.bucket.fingerprint == bucket.fingerprint
+                && now < lease.expires
+                && lease.tokens >= cost
+                && same_numbers(lease.bucket.limit.rule(), bucket.limit.rule())
+        })?;
+        lease.tokens -= cost;
+        Some(Verdict { leased: lease.tokens, ..lease.verdict })
+    }
+
     /// Counts a claim and returns the claims in about one lifetime, unless a busier key has the cell.
     fn count(&mut self, fingerprint: Fingerprint, now: f64) -> Option<f64> {
         let age = now - self.counting_since;

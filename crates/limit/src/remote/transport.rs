@@ -77,6 +77,8 @@ pub(crate) enum Fault {
     ReadOnly,
     #[error("it is out of memory; raise maxmemory or set an eviction policy such as volatile-ttl")]
     Full,
+    #[error("Sentinel knows no working master of that name; check the name, unless a failover is under way")]
+    NoMaster,
     #[error("it answered: {0}")]
     Refused(String),
 }
