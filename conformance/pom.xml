@@ -17,6 +17,7 @@
 
   <modules>
     <module>gateway</module>
+    <module>legacy</module>
     <module>eureka</module>
   </modules>
 

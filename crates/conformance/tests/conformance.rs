@@ -1,0 +1,72 @@
+//! Each test starts Spring once, on one folder of `conformance/cases`.
+
+use std::path::Path;
+use std::thread;
+
+use tollgate_conformance::{Release, Stage, within_one_second};
+
+fn stage(folder: &str, output: &str) -> Stage {
+    Stage::new(folder, &Path::new(env!("CARGO_TARGET_TMPDIR")).join("conformance").join(output))
+}
+
+fn compare(folder: &str, release: Release) {
+    stage(folder, folder).compare(release);
+}
+
+#[test]
+fn routes_behave_as_in_spring() {
+    compare("routes", Release::Current);
+}
+
+#[test]
+fn global_settings_behave_as_in_spring() {
+    compare("global", Release::Current);
+}
+
+#[test]
+fn untrusted_peers_are_treated_as_documented() {
+    compare("untrusted", Release::Current);
+}
+
+#[test]
+fn legacy_files_behave_as_in_spring_3() {
+    compare("legacy", Release::Legacy);
+}
+
+#[test]
+fn shares_buckets_with_spring() {
+    shares_buckets("routes", Release::Current, "spring", "user-api.");
+}
+
+#[test]
+fn shares_buckets_with_spring_3() {
+    shares_buckets("legacy", Release::Legacy, "spring-legacy", "");
+}
+
+/// The route `user-api` admits two requests at once for each token and path, and `crowd` ten for each user.
+fn shares_buckets(folder: &str, release: Release, layout: &str, route_in_key: &str) {
+    let stage = stage(folder, layout);
+    let spring = stage.spring(release);
+    let tollgate = stage.tollgate(&[format!("tollgate.redis.layout={layout}")]);
+
+    for (first, second) in [(&spring, &tollgate), (&tollgate, &spring)] {
+        let in_turn = || [first, second, first, second].map(|gateway| gateway.get("/user/1", "token: a"));
+        let answers = within_one_second(&stage.redis, in_turn);
+        assert_eq!(answers, [(200, Some(5)), (200, Some(0)), (429, Some(0)), (429, Some(0))]);
+        let key = |part| format!("request_rate_limiter.{{{route_in_key}a-/user/1}}.{part}");
+        let mut keys = stage.redis.keys();
+        keys.retain(|key| key.starts_with("request_rate_limiter"));
+        assert_eq!(keys, [key("timestamp"), key("tokens")]);
+    }
+
+    let mut statuses = within_one_second(&stage.redis, || {
+        thread::scope(|scope| {
+            let gateways = [&spring, &tollgate].into_iter().cycle().take(16);
+            let clients: Vec<_> =
+                gateways.map(|gateway| scope.spawn(|| gateway.get("/crowd", "X-User: a").0)).collect();
+            clients.into_iter().filter_map(|client| client.join().ok()).collect::<Vec<_>>()
+        })
+    });
+    statuses.sort_unstable();
+    assert_eq!(statuses, [[200; 10].as_slice(), &[429; 6]].concat());
+}
