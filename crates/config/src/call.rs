@@ -39,6 +39,10 @@ impl<'a> Call<'a> {
             return None;
         };
         let arguments = node.get("args");
+        if let Some(value) = arguments.value() {
+            let help = "write each argument on its own line below, as `name: value`";
+            value.error(format!("{} takes names with values, not one value", value.name()), help);
+        }
         arguments.accept();
         let arguments = arguments.members.iter().filter(|(property, depth)| property.key.len() > *depth);
         let arguments = arguments.map(|&(property, depth)| {

@@ -2,8 +2,11 @@
 
 use std::rc::Rc;
 
+/// The most parts in a name, and the deepest nesting of anything else.
+pub(crate) const MAX_DEPTH: usize = 64;
+
 /// One part of a name such as `routes[0].uri`.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Segment {
     Name { written: Rc<str>, canonical: Rc<str> },
     Index(usize),
@@ -15,8 +18,15 @@ impl Segment {
     }
 
     fn index_or_name(text: &str) -> Self {
-        let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        if is_number { Self::Index(text.parse().unwrap_or(usize::MAX)) } else { Self::name(text) }
+        digits(text).map_or_else(|| Self::name(text), Self::Index)
+    }
+
+    /// Its place in a list. Spring takes `routes.0` for `routes[0]`.
+    pub(crate) fn index(&self) -> Option<usize> {
+        match self {
+            Self::Name { written, .. } => digits(written),
+            Self::Index(index) => Some(*index),
+        }
     }
 
     pub(crate) fn written(&self) -> String {
@@ -31,9 +41,18 @@ impl Segment {
         size_of::<Self>() + if let Self::Name { written, .. } = self { written.len() } else { 0 }
     }
 
+    pub(crate) fn is_garbled(&self) -> bool {
+        matches!(self, Self::Name { written, .. } if written.contains(char::REPLACEMENT_CHARACTER))
+    }
+
     pub(crate) fn is(&self, canonical_name: &str) -> bool {
         matches!(self, Self::Name { canonical, .. } if **canonical == *canonical_name)
     }
+}
+
+fn digits(text: &str) -> Option<usize> {
+    let is_number = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then(|| text.parse().unwrap_or(usize::MAX))
 }
 
 /// Makes `replenishRate`, `replenish-rate` and `REPLENISH_RATE` the same.
@@ -45,7 +64,10 @@ pub(crate) fn canonical(name: &str) -> String {
 pub(crate) fn parse(mut key: &str) -> Vec<Segment> {
     let mut segments = Vec::new();
     while !key.is_empty() {
-        if let Some((inside, rest)) = key.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        if segments.len() == MAX_DEPTH {
+            // Too long to mean anything, and each unclosed bracket would search the rest again.
+            segments.push(Segment::name(std::mem::take(&mut key)));
+        } else if let Some((inside, rest)) = key.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             segments.push(Segment::index_or_name(inside));
             key = rest;
         } else {
@@ -82,12 +104,4 @@ pub(crate) fn display(segments: &[Segment]) -> String {
         }
     }
     text
-}
-
-/// The whole name in one canonical word, to look a property up by.
-pub(crate) fn flattened(segments: &[Segment]) -> String {
-    segments.iter().fold(String::new(), |text, segment| match segment {
-        Segment::Name { canonical, .. } => text + canonical,
-        Segment::Index(index) => text + &format!("[{index}]"),
-    })
 }

@@ -147,7 +147,7 @@ impl<'a> Node<'a> {
         let (winners, _) = self.split_list();
         let mut items: BTreeMap<usize, Vec<Member<'a>>> = BTreeMap::new();
         for member in &winners {
-            if let Some(&Segment::Index(index)) = rest(member).first() {
+            if let Some(index) = rest(member).first().and_then(Segment::index) {
                 items.entry(index).or_default().push((member.0, member.1 + 1));
             }
         }
@@ -179,7 +179,7 @@ impl<'a> Node<'a> {
         let listed = self
             .members
             .iter()
-            .filter(|member| matches!(rest(member).first(), None | Some(Segment::Index(_))));
+            .filter(|member| rest(member).first().is_none_or(|next| next.index().is_some()));
         // The depth tells apart two names for the list within one source.
         let list_of = |member: &Member<'_>| (member.0.rank, member.1);
         let strongest = listed.clone().next_back().map(list_of);
@@ -194,6 +194,17 @@ impl<'a> Node<'a> {
         let is_lone = self.split_list().0.iter().all(|member| rest(member).is_empty());
         let values = self.list().into_iter().filter_map(|item| item.value());
         if is_lone { values.flat_map(|value| value.split(',')).collect() } else { values.collect() }
+    }
+
+    /// Like [`values`](Self::values), for the few lists that every source adds to. The weakest comes first.
+    pub fn values_of_every_source(&self) -> Vec<Value<'a>> {
+        let sources = self.members.chunk_by(|one, other| one.0.rank == other.0.rank);
+        sources.flat_map(|members| self.below(members.to_vec()).values()).collect()
+    }
+
+    /// What the weakest source sets here. The others then serve only its placeholders.
+    pub(crate) fn of_first_source(&self) -> Self {
+        self.below(self.members.iter().filter(|member| member.0.rank == 0).copied().collect())
     }
 
     /// The entries of the map here, under their names as written.

@@ -1,9 +1,18 @@
 //! `${name}` and `${name:default}`.
 
+mod names;
+
+use std::cell::Cell;
+
+pub(crate) use names::Names;
+
 const MAX_DEPTH: usize = 32;
 /// With the limit on length, this stops placeholders that multiply each other.
 const MAX_LOOKUPS: usize = 10_000;
 const MAX_LENGTH: usize = 1 << 20;
+const MAX_NAME_LENGTH: usize = 1024;
+/// The text that one configuration's placeholders may bring in, or a small file could fill the memory.
+const MAX_TOTAL_LENGTH: usize = 256 << 20;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Resolved {
@@ -12,15 +21,20 @@ pub(crate) struct Resolved {
     pub(crate) unresolved: Option<String>,
 }
 
-/// `None` if the placeholders go round in a circle or expand past the limits.
-pub(crate) fn resolve<'a>(text: &str, lookup: &dyn Fn(&str) -> Option<&'a str>) -> Option<Resolved> {
-    let mut resolver = Resolver { lookup, lookups: 0, unresolved: None };
+/// `None` if the placeholders go round in a circle or expand past the limits. `total` counts across values.
+pub(crate) fn resolve<'a>(
+    text: &str,
+    lookup: &dyn Fn(&str) -> Option<&'a str>,
+    total: &Cell<usize>,
+) -> Option<Resolved> {
+    let mut resolver = Resolver { lookup, total, lookups: 0, unresolved: None };
     let text = resolver.expand(text, 0)?;
     Some(Resolved { text, unresolved: resolver.unresolved })
 }
 
 struct Resolver<'l, 'a> {
     lookup: &'l dyn Fn(&str) -> Option<&'a str>,
+    total: &'l Cell<usize>,
     lookups: usize,
     unresolved: Option<String>,
 }
@@ -52,9 +66,12 @@ impl Resolver<'_, '_> {
             Some(colon) => (&inside[..colon], Some(&inside[colon + 1..])),
             None => (inside, None),
         };
-        let name = self.expand(name, depth + 1)?;
+        let name = self.expand(name, depth + 1).filter(|name| name.len() <= MAX_NAME_LENGTH)?;
         match (self.lookup)(&name).or(default) {
-            Some(value) => self.expand(value, depth + 1),
+            Some(value) => {
+                self.total.set(self.total.get().saturating_add(value.len()));
+                if self.total.get() > MAX_TOTAL_LENGTH { None } else { self.expand(value, depth + 1) }
+            }
             None => {
                 self.unresolved.get_or_insert(name);
                 Some(format!("${{{inside}}}"))

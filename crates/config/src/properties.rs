@@ -1,13 +1,13 @@
 //! Every property from every source, and the problems found so far.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use indexmap::IndexSet;
 
 use crate::key::{self, Segment};
+use crate::placeholder::{self, Names, Resolved};
 use crate::{Node, Origin, Problem, Severity};
 
 /// Problems past this many are dropped; the first error is always kept.
@@ -62,7 +62,8 @@ pub struct Properties {
     pub(crate) files: Vec<PathBuf>,
     /// Values are taken as they stand.
     pub(crate) literal: bool,
-    by_name: OnceCell<HashMap<String, usize>>,
+    names: OnceCell<Names>,
+    expanded: Cell<usize>,
     problems: RefCell<IndexSet<Problem>>,
     lenient: Cell<bool>,
 }
@@ -132,15 +133,11 @@ impl Properties {
 
     /// The strongest source's text for a placeholder's name.
     pub(crate) fn lookup(&self, name: &str) -> Option<&str> {
-        let by_name = self.by_name.get_or_init(|| {
-            self.all
-                .iter()
-                .enumerate()
-                .map(|(index, property)| (key::flattened(&property.key), index))
-                .collect()
-        });
-        let spellings = [key::parse(name), key::parse_variable(name)]
-            .map(|key| by_name.get(&key::flattened(&key)).copied());
-        spellings.into_iter().flatten().max().map(|index| self.all[index].text.as_str())
+        let position = self.names.get_or_init(|| Names::of(&self.all)).find(name)?;
+        Some(&self.all[position].text)
+    }
+
+    pub(crate) fn resolve(&self, text: &str) -> Option<Resolved> {
+        placeholder::resolve(text, &|name| self.lookup(name), &self.expanded)
     }
 }

@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use crate::key::{self, canonical};
-use crate::placeholder::{self, Resolved};
+use crate::key::{self, Segment, canonical};
+use crate::placeholder::Resolved;
 use crate::properties::Property;
 use crate::{Origin, Problem, Properties, nearest};
 
@@ -29,19 +29,19 @@ impl<'a> Value<'a> {
     pub(crate) fn of(properties: &'a Properties, property: &'a Property) -> Self {
         let mut value = Self::as_written(properties, property);
         if value.text.contains("${") && !properties.literal {
-            match placeholder::resolve(&value.text, &|name| properties.lookup(name)) {
+            match properties.resolve(&value.text) {
                 Some(Resolved { text, unresolved }) => (value.text, value.unresolved) = (text, unresolved),
                 None => value.error(
                     format!(
-                        "the placeholders in {} refer to each other in a circle, or expand past 1 MB",
+                        "the placeholders in {} refer to each other in a circle, or expand too far",
                         value.name()
                     ),
                     "give one of them a plain value",
                 ),
             }
         }
-        if value.text.contains(char::REPLACEMENT_CHARACTER) {
-            value.error(format!("the value of {} is not UTF-8 text", value.name()), "save the file as UTF-8");
+        if value.text.contains(char::REPLACEMENT_CHARACTER) || property.key.iter().any(Segment::is_garbled) {
+            value.error(format!("{} or its value is not UTF-8 text", value.name()), "save the file as UTF-8");
         }
         if property.key.first().is_some_and(|first| first.is("tollgate")) {
             value.resolved();
@@ -178,6 +178,7 @@ fn number_and_unit(text: &str) -> Option<(u64, String)> {
 
 /// `10ms`, `5s`, `2m`, `1h`, `7d`, ISO 8601 such as `PT5S`, or bare milliseconds. At most ten years.
 pub fn parse_duration(text: &str) -> Option<Duration> {
+    let text = text.trim();
     let duration = if text.starts_with(['P', 'p']) {
         let days_of_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
         text.parse::<jiff::Span>().ok()?.to_duration(days_of_24_hours).ok()?.try_into().ok()?

@@ -5,36 +5,57 @@ use std::str::SplitWhitespace;
 
 use indexmap::IndexSet;
 
-use super::MAX_DEPTH;
-use crate::{Node, Properties};
+use crate::key::MAX_DEPTH;
+use crate::{Properties, Value};
+
+const MAX_PROFILES: usize = 256;
 
 pub(super) fn active(properties: &Properties, chosen: &[String]) -> Vec<String> {
     let settings = properties.root().get("spring.profiles");
-    let names =
-        |node: Node<'_>| node.values().iter().map(|value| value.text().trim().to_owned()).collect::<Vec<_>>();
-    let chosen: Vec<String> =
-        chosen.iter().flat_map(|names| names.split(',')).map(|name| name.trim().into()).collect();
-    let mut pending = names(settings.get("include"));
-    pending.extend(if chosen.is_empty() { names(settings.get("active")) } else { chosen });
+    let chosen = chosen.iter().flat_map(|names| names.split(',')).map(str::trim);
+    let chosen: Vec<String> = chosen.filter(|name| !name.is_empty()).map(Into::into).collect();
+    let mut pending = names(settings.get("include").values_of_every_source());
+    pending.extend(if chosen.is_empty() { names(settings.get("active").values()) } else { chosen });
     if pending.is_empty() {
-        pending = names(settings.get("default"));
+        pending = names(settings.get("default").values());
     }
     if pending.is_empty() {
         pending.push("default".into());
     }
     pending.reverse();
-    let mut active = IndexSet::new();
+    let (groups, mut active) = (settings.get("group"), IndexSet::new());
     while let Some(profile) = pending.pop() {
+        if active.len() == MAX_PROFILES {
+            settings.error(format!("more than {MAX_PROFILES} profiles are active"), "");
+            break;
+        }
         if active.insert(profile.clone()) {
-            pending.extend(names(settings.get("group").get(&profile)).into_iter().rev());
+            pending.extend(names(groups.get(&profile).values()).into_iter().rev());
         }
     }
     active.into_iter().collect()
 }
 
+/// A name that was never filled in would leave out its profile's settings without a word.
+fn names(values: Vec<Value<'_>>) -> Vec<String> {
+    let help = "Maven fills in @name@ when it builds: use the built file, or choose a profile with --profile";
+    let name = |text: &str| if text.starts_with('@') { Err(help) } else { Ok(text.to_owned()) };
+    values.iter().filter_map(|value| value.convert(name)).collect()
+}
+
+/// Spring refuses to start, too, when a profile's own document asks for another profile.
+pub(super) fn report_latecomers(properties: &Properties, chosen: &[String]) {
+    if let Some(late) = active(properties, chosen).iter().find(|name| !properties.profiles.contains(name)) {
+        properties.root().get("spring.profiles").error(
+            format!("the profile {late} is activated by a document that itself depends on a profile"),
+            "name it under spring.profiles.group, in a document that applies always",
+        );
+    }
+}
+
 /// Until the profiles are known, no document that asks for one applies.
 pub(super) fn applies(document: &Properties, active: Option<&[String]>) -> bool {
-    let spring = document.root().get("spring");
+    let spring = document.root().of_first_source().get("spring");
     if let Some(platform) = spring.get("config.activate.on-cloud-platform").value() {
         let in_kubernetes = document.lookup("KUBERNETES_SERVICE_HOST").is_some();
         if !platform.text().eq_ignore_ascii_case(if in_kubernetes { "kubernetes" } else { "none" }) {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
-use super::{Document, MAX_DEPTH, MAX_FILE_SIZE, MAX_PROPERTIES};
-use crate::key::{self, Segment};
+use super::{Document, MAX_FILE_SIZE, MAX_PROPERTIES};
+use crate::key::{self, MAX_DEPTH, Segment};
 use crate::properties::Property;
 use crate::{Origin, Problem};
 
@@ -18,6 +18,8 @@ const MAX_EXPANDED_SIZE: usize = 8 * MAX_FILE_SIZE as usize;
 /// Aliases share their anchor's tree, so only flattening can blow up, and it keeps count.
 struct Tree {
     line: usize,
+    /// The levels below it. Aliases can stack these up without nesting, and dropping a tree recurses.
+    height: usize,
     content: Content,
 }
 
@@ -39,14 +41,6 @@ struct Reader<'t> {
 pub(super) fn parse(name: &str, text: &str) -> Result<Vec<Document>, Problem> {
     let events = Parser::new_from_str(text);
     let mut reader = Reader { name: name.into(), text, events, anchors: HashMap::new(), entries: 0, size: 0 };
-    if let Some(position) = text.find('\0') {
-        let line = text[..position].lines().count().max(1);
-        return Err(reader.problem(
-            line,
-            "this is not UTF-8 text: it has a NUL character",
-            "save the file as UTF-8",
-        ));
-    }
     let mut documents = Vec::new();
     loop {
         match reader.next()? {
@@ -125,7 +119,13 @@ impl<'t> Reader<'t> {
             Event::MappingStart(anchor, _) => (anchor, self.map(depth + 1)?),
             _ => return Ok(None),
         };
-        let tree = Rc::new(Tree { line, content });
+        let height = match &content {
+            Content::Text(_) => None,
+            Content::List(items) => items.iter().map(|item| item.height + 1).max(),
+            Content::Map(entries) => entries.values().map(|(_, value)| value.height + 1).max(),
+        };
+        let tree = Rc::new(Tree { line, height: height.unwrap_or(0), content });
+        self.count(line, tree.height, 0)?;
         if anchor > 0 {
             self.anchors.insert(anchor, tree.clone());
         }
@@ -185,7 +185,7 @@ impl<'t> Reader<'t> {
             _ if depth > MAX_DEPTH => {
                 Err(self.problem(line, format!("the file is nested deeper than {MAX_DEPTH} levels"), ""))
             }
-            _ if self.entries > 4 * MAX_PROPERTIES || self.size > MAX_EXPANDED_SIZE => {
+            _ if self.entries > 8 * MAX_PROPERTIES || self.size > MAX_EXPANDED_SIZE => {
                 Err(self.problem(line, "the file is too large, counting what its aliases expand to", ""))
             }
             _ => Ok(()),
