@@ -189,6 +189,9 @@ fn classify(error: &RedisError) -> Fault {
         Fault::Timeout
     } else if error.kind() == ErrorKind::Server(ServerErrorKind::Moved) {
         Fault::Refused("MOVED; it is part of a Cluster, which needs the cluster settings".into())
+    } else if error.kind() == ErrorKind::Parse {
+        // An error that echoes the script's binary arguments is not text, and ends up here too.
+        Fault::Refused("something unreadable; check that it is Redis, with EVAL and EVALSHA enabled".into())
     } else if matches!(error.kind(), ErrorKind::Server(_) | ErrorKind::Extension) {
         Fault::Refused(text)
     } else {

@@ -110,6 +110,7 @@ impl Remote {
                     .into_iter()
                     .map(|(answer, size)| (answer, verdicts.by_ref().take(size).collect()))
                     .collect();
+                self.confirm();
                 self.learn(&call, reply, sent);
                 for (answer, verdicts) in answers {
                     let _ = answer.send(verdicts);

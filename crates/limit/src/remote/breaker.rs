@@ -22,6 +22,10 @@ pub(super) struct Breaker {
     any_open: AtomicBool,
     /// At most one for each shard.
     outages: Mutex<Vec<Outage>>,
+    /// The last fault, until a real call succeeds: a probe can pass where claims do not.
+    doubt: Mutex<Option<Fault>>,
+    /// Whether a real call has succeeded since the last outage. If not, the pauses keep growing.
+    confirmed: AtomicBool,
     tripped: Notify,
     log: Mutex<Log>,
 }
@@ -42,8 +46,14 @@ struct Log {
 
 impl Breaker {
     pub(super) fn fault(&self) -> Option<String> {
-        self.outages.lock().first().map(|outage| outage.fault.to_string())
+        let open = self.outages.lock().first().map(|outage| outage.fault.to_string());
+        open.or_else(|| self.doubt.lock().as_ref().map(Fault::to_string))
     }
+}
+
+async fn back_off(pause: &mut Duration) {
+    sleep(*pause).await;
+    *pause = (*pause * 2).min(LONGEST_PAUSE);
 }
 
 impl Remote {
@@ -68,29 +78,46 @@ impl Remote {
             fault: fault.clone(),
         });
         self.breaker.any_open.store(true, Ordering::Relaxed);
+        *self.breaker.doubt.lock() = Some(fault.clone());
         drop(outages);
         self.report(&fault);
         self.breaker.tripped.notify_one();
+    }
+
+    /// A call other than a probe has succeeded.
+    pub(super) fn confirm(&self) {
+        // Under the lock, or this could clear the doubt of a fault that has only just come.
+        let outages = self.breaker.outages.lock();
+        if !outages.is_empty() {
+            return;
+        }
+        self.breaker.confirmed.store(true, Ordering::Relaxed);
+        let was_in_doubt = self.breaker.doubt.lock().take().is_some();
+        drop(outages);
+        if was_in_doubt && std::mem::take(&mut self.breaker.log.lock().recovery_owed) {
+            tracing::info!("Redis at {} answers again: limits are shared", self.transport.describe());
+        }
     }
 
     pub(super) async fn keep_connected(self: Arc<Self>) {
         // A failure here surfaces in the first heartbeat, which trips the breaker.
         let _ = self.transport.connect().await;
         let _ = self.dialled.set(());
+        let mut pause = FIRST_PAUSE;
         loop {
             self.breaker.tripped.notified().await;
-            let mut pause = FIRST_PAUSE;
+            if self.breaker.confirmed.swap(false, Ordering::Relaxed) {
+                pause = FIRST_PAUSE;
+            } else {
+                back_off(&mut pause).await;
+            }
             while !self.probe_all().await {
                 let needed =
                     self.breaker.outages.lock().iter().any(|outage| outage.fault.needs_new_connection());
                 if needed && self.transport.connect().await.is_ok() && self.probe_all().await {
                     break;
                 }
-                sleep(pause).await;
-                pause = (pause * 2).min(LONGEST_PAUSE);
-            }
-            if std::mem::take(&mut self.breaker.log.lock().recovery_owed) {
-                tracing::info!("Redis at {} answers again: limits are shared", self.transport.describe());
+                back_off(&mut pause).await;
             }
         }
     }

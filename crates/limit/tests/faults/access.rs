@@ -92,10 +92,17 @@ fn any_other_error_is_quoted() {
 }
 
 #[test]
-fn a_redis_without_scripts_is_quoted_without_the_keys() {
+fn a_fault_that_spares_the_probe_is_reported_and_causes_no_storm() {
     let redis = Redis::start_with(&["--rename-command", "EVALSHA", "gone"]);
     let node = Node::new(at(&redis), OnFailure::Local);
     assert_eq!(node.passes(&quota(3), "secret-key", 9), 3);
-    node.await_fault("unknown command");
+    node.await_fault("EVALSHA");
+    let (load, started) = (Load::start(std::slice::from_ref(&node), "load"), tokio::time::Instant::now());
+    (0..8).for_each(|_| load.await_passes());
+    let status = node.0.status();
+    assert!(
+        status.fault.is_some() && status.failed_calls < 40 + 10 * started.elapsed().as_secs(),
+        "{status:?}"
+    );
     assert_eq!(logged(redis.port(), "tollgate:"), [""; 0]);
 }
