@@ -2,6 +2,7 @@
 //! network. A seed decides everything. `TOLLGATE_SEEDS=FIRST..END` picks the seeds; scripts/simulate sets it.
 
 mod server;
+mod timing;
 
 use std::ops::Range;
 use std::sync::Arc;
