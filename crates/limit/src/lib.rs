@@ -37,3 +37,7 @@ pub use limit::{Algorithm, InvalidLimit, Limit, MAX_TOKENS, Rate, Window};
 pub use limiter::{Limiter, Permit, Refused};
 pub use receipt::{Admission, Receipt};
 pub use store::{Status, Store, StoreBuilder, StoreError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library-limit.md")]
+struct Manual;
