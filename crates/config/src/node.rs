@@ -136,10 +136,9 @@ impl<'a> Node<'a> {
 
     /// The value set at exactly this name, even if it is blank.
     pub fn value_or_blank(&self) -> Option<Value<'a>> {
-        let here = self.members.iter().filter(|member| rest(member).is_empty());
-        here.inspect(|member| member.0.used.set(true))
-            .last()
-            .map(|member| Value::of(self.properties, member.0))
+        let mut here = self.members.iter().filter(|member| rest(member).is_empty());
+        here.clone().for_each(|member| member.0.used.set(true));
+        here.next_back().map(|member| Value::of(self.properties, member.0))
     }
 
     /// The items of the list here, all from the strongest source that has one. A lone value is one item.

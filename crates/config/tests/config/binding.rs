@@ -103,7 +103,9 @@ fn of_two_names_the_stronger_source_wins_and_then_the_preferred() {
 
 #[test]
 fn what_nothing_read_is_listed_with_its_nearest_spelling() {
-    let config = yaml("app: {redis: {timout: 1, host: h}, wokers: 2, zebra: 3, own: {x: 1}}").load();
+    let config = yaml("app: {redis: {timout: 1, host: h}, wokers: 2, zebra: 3, own: {x: 1}}")
+        .set("app.redis.host", "i")
+        .load();
     let app = config.root().get("app");
     ["redis.timeout", "redis.host", "workers"].iter().for_each(|name| _ = app.get(name).value());
     app.get("own").accept();

@@ -92,7 +92,7 @@ impl Client {
 /// Five clients on a fleet that denies when it is in doubt, so that every pass was paid for.
 async fn shared_limits(seed: u64) -> [Tally; 5] {
     let rng = &mut Rng::with_seed(seed);
-    let (size, faulty, slowest) = (FLEETS[seed as usize % 6], seed % 5 != 0, rng.u64(1..=15));
+    let (size, faulty, slowest) = (FLEETS[seed as usize % 6], !seed.is_multiple_of(5), rng.u64(1..=15));
     let network = Network {
         delay: (0, slowest),
         loss: if faulty { 0.001 } else { 0.0 },

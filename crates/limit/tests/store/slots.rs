@@ -32,7 +32,8 @@ async fn a_line_is_served_in_order(fleet: Fleet) {
     let (holder, served) = (fleet.store().take(&claims).await, RefCell::new(Vec::new()));
     let line = join_all((0..8).map(async |number| {
         let admission = fleet.store().take(&claims).await;
-        served.borrow_mut().push((number, admission.passed(), fleet.remaining(&slots(2), "key").await));
+        let remaining = fleet.remaining(&slots(2), "key").await;
+        served.borrow_mut().push((number, admission.passed(), remaining));
     }));
     let release = async {
         fleet.remaining(&slots(1), "key").await;
