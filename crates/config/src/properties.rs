@@ -18,7 +18,8 @@ pub(crate) type Asked = Rc<RefCell<IndexSet<String>>>;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Property {
-    pub(crate) key: Vec<Segment>,
+    /// Shared, because each pass over the documents copies their properties.
+    pub(crate) key: Rc<[Segment]>,
     pub(crate) text: String,
     pub(crate) origin: Origin,
     /// The position of its document among the sources. The highest wins.
@@ -30,9 +31,9 @@ pub(crate) struct Property {
 }
 
 impl Property {
-    pub(crate) fn new(key: Vec<Segment>, text: String, origin: Origin) -> Self {
+    pub(crate) fn new(key: impl Into<Rc<[Segment]>>, text: String, origin: Origin) -> Self {
         Self {
-            key,
+            key: key.into(),
             text,
             origin,
             rank: 0,

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::key::{self, Segment, canonical};
+use crate::key::{self, Segment};
 use crate::properties::Property;
 
 /// The position of the strongest property for each name.
@@ -16,12 +16,25 @@ pub(crate) struct Names {
     variables: HashMap<String, usize>,
 }
 
+fn dotted(key: &[Segment], is_relaxed: bool) -> String {
+    let mut text = String::with_capacity(128);
+    for segment in key {
+        match segment {
+            Segment::Name { canonical, .. } if is_relaxed => text += canonical,
+            Segment::Name { written, .. } => text += written,
+            Segment::Index(index) => text += &index.to_string(),
+        }
+        text.push('.');
+    }
+    text
+}
+
 fn written(key: &[Segment]) -> String {
-    key.iter().map(Segment::written).collect::<Vec<_>>().join(".")
+    dotted(key, false)
 }
 
 fn relaxed(key: &[Segment]) -> String {
-    key.iter().map(|segment| canonical(&segment.written())).collect::<Vec<_>>().join(".")
+    dotted(key, true)
 }
 
 impl Names {

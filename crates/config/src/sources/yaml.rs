@@ -220,7 +220,7 @@ impl<'t> Reader<'t> {
             _ => String::new(),
         };
         self.count(line, depth, text.len() + path.iter().map(Segment::size).sum::<usize>())?;
-        document.push(Property::new(path.clone(), text, Origin::new(self.name.clone(), Some(line))));
+        document.push(Property::new(path.as_slice(), text, Origin::new(self.name.clone(), Some(line))));
         Ok(())
     }
 }
