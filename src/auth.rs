@@ -1,0 +1,163 @@
+//! Who the caller is: bearer tokens, or an outside service's word.
+
+mod forward;
+mod java;
+mod key_set;
+mod verifier;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::header::WWW_AUTHENTICATE;
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+use serde_json::Value as Json;
+use tollgate_config::{Call, Node};
+
+pub(crate) use self::forward::forward_auth;
+pub(crate) use self::java::report_java_authentication;
+use self::verifier::Verifier;
+use crate::compile::Context;
+use crate::filter::{Built, Filter, Next, Scope};
+use crate::key::Key;
+use crate::message::{Request, Response, Stop, empty_response, path};
+use crate::route::{PathPattern, Table};
+
+const SPRING_JWT: &str = "spring.security.oauth2.resourceserver.jwt";
+
+/// The claims of a verified token.
+#[derive(Clone)]
+pub(crate) struct Claims(Arc<Json>);
+
+/// The request headers in which an authentication service has said who the caller is.
+#[derive(Clone)]
+pub(crate) struct Identity(pub(crate) Vec<HeaderName>);
+
+impl Claims {
+    /// A name with dots is a claim of that name, or else a path into nested ones. A list is joined by commas.
+    pub(crate) fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        fn text(value: &Json) -> Option<Cow<'_, str>> {
+            match value {
+                Json::String(text) => Some(text.into()),
+                Json::Null => None,
+                Json::Array(items) => {
+                    Some(items.iter().filter_map(text).collect::<Vec<_>>().join(",").into())
+                }
+                other => Some(other.to_string().into()),
+            }
+        }
+        text(self.0.get(name).or_else(|| name.split('.').try_fold(&*self.0, |value, part| value.get(part)))?)
+    }
+}
+
+pub(crate) fn is_configured(root: &Node<'_>) -> bool {
+    let spring =
+        ["issuer-uri", "jwk-set-uri", "public-key-location"].map(|name| root.get(SPRING_JWT).get(name));
+    let own = ["secret", "secret-base64"].map(|name| root.get("tollgate.jwt").get(name));
+    spring.iter().chain(&own).any(Node::exists)
+}
+
+pub(crate) struct Authentication {
+    verifier: Verifier,
+    /// Where the token is, if not in `Authorization`.
+    from: Option<Key>,
+    public: Vec<(Option<Method>, PathPattern)>,
+}
+
+impl Authentication {
+    pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
+        let public = context.own.get("public-paths").values();
+        let public = public.iter().filter_map(|item| item.convert(parse_public_path)).collect();
+        let verifier = context.verifies_tokens.then(|| Verifier::read(context))?;
+        let from = Key::read(&context.own.get("jwt.from"));
+        Some(Self { verifier: verifier?, from, public })
+    }
+
+    /// On a public path a bad token is the same as none.
+    pub(crate) async fn admit(&self, request: &mut Request, table: &Table) -> Result<(), Stop> {
+        let outcome = match self.token(request).await? {
+            Some(token) if request.rehearsal.is_some() => self.verifier.rehearse(&token, request).map(Some),
+            Some(token) => self.verifier.verify(&token, table).await.map(Some),
+            None => Ok(None),
+        };
+        match outcome {
+            Ok(Some(claims)) => _ = request.extensions.insert(claims),
+            _ if self.is_public(request) => {}
+            _ if request.rehearsal.is_some() => {
+                request.note(|| "it gets 401, since it has no valid token".into())
+            }
+            Ok(None) => return Err(unauthorized(None)),
+            Err(stop) => return Err(stop),
+        }
+        Ok(())
+    }
+
+    async fn token(&self, request: &mut Request) -> Result<Option<String>, Stop> {
+        let bearer = |text: &str| {
+            let (scheme, token) = text.split_once(' ')?;
+            scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().to_owned())
+        };
+        if let Some(from) = &self.from {
+            return Ok(from
+                .resolve(request, "")
+                .await?
+                .map(|text| bearer(&text).unwrap_or_else(|| text.into())));
+        }
+        // With two, the upstream could act on the one that was not verified.
+        let is_sole = request.headers.get_all("authorization").iter().count() == 1;
+        Ok(request.header("authorization").filter(|_| is_sole).and_then(bearer))
+    }
+
+    /// It must be public however an upstream reads `%2F`.
+    fn is_public(&self, request: &Request) -> bool {
+        let (path, decoded) = (request.path(), path::as_key(request.path()));
+        self.public.iter().any(|(method, pattern)| {
+            method.as_ref().is_none_or(|method| method == request.method)
+                && pattern.matches(path)
+                && (!path.contains('%') || pattern.matches(&decoded))
+        })
+    }
+}
+
+fn parse_public_path(text: &str) -> Result<(Option<Method>, PathPattern), String> {
+    let (method, pattern) =
+        text.split_at(text.find('/').ok_or("write a pattern such as /login or GET /books/**")?);
+    let method =
+        Some(method.trim()).filter(|method| !method.is_empty()).map(|method| method.to_uppercase().parse());
+    Ok((
+        method.transpose().map_err(|_| "write one method before the pattern")?,
+        PathPattern::parse(pattern, true)?,
+    ))
+}
+
+/// `why` is text of ours, with no quote in it.
+fn unauthorized(why: Option<&str>) -> Stop {
+    let challenge = why.and_then(|why| {
+        format!("Bearer error=\"invalid_token\", error_description=\"{why}\"").try_into().ok()
+    });
+    let mut response = empty_response(StatusCode::UNAUTHORIZED);
+    response.headers_mut().insert(WWW_AUTHENTICATE, challenge.unwrap_or(HeaderValue::from_static("Bearer")));
+    Stop::answer(response)
+}
+
+/// Demands a token even on a public path.
+struct Jwt;
+
+pub(crate) fn jwt_filter(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
+    call.accept();
+    scope.context.require_tokens(call.name().origin(), "the Jwt filter");
+    Some(Arc::new(Jwt))
+}
+
+#[async_trait(?Send)]
+impl Filter for Jwt {
+    async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
+        if request.extensions.get::<Claims>().is_none() {
+            if request.rehearsal.is_none() {
+                return Err(unauthorized(None));
+            }
+            request.note(|| "it gets 401, since it has no valid token".into());
+        }
+        next.run(request).await
+    }
+}

@@ -1,0 +1,119 @@
+//! The `tollgate` command.
+
+mod check;
+mod demo;
+mod explain;
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use crate::Gateway;
+use crate::compile::{Compiled, Fleet, Purpose};
+
+/// An error is printed as it is, and makes the exit status 1.
+type Outcome = Result<ExitCode, Box<dyn Error>>;
+
+/// An API gateway with distributed rate limiting that runs Spring Cloud Gateway's configuration.
+#[derive(Parser)]
+#[command(name = "tollgate", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve on server.address and server.port
+    Run(Configuration),
+    /// Start a toy upstream and a limited route on loopback
+    Demo(demo::Options),
+    /// Report every problem, then the routes and their limits
+    Check(check::Options),
+    /// Show what one request would meet
+    Explain(explain::Options),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+struct Configuration {
+    /// A YAML or .properties file; later ones win [default: application.yml, found as Spring Boot does]
+    #[arg(short, long = "config", value_name = "FILE")]
+    config: Vec<PathBuf>,
+    /// A Spring profile to activate
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    profile: Vec<String>,
+    /// A property, over all files and the environment
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
+    set: Vec<(String, String)>,
+}
+
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE")
+}
+
+impl Configuration {
+    fn add_to(self, mut gateway: Gateway) -> Gateway {
+        let variables = std::env::vars_os()
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let mut sources = gateway.blueprint.sources.environment(variables);
+        if self.config.is_empty() {
+            sources = sources.search(".");
+        }
+        sources = self.config.into_iter().fold(sources, |sources, file| sources.file(file));
+        sources = self.profile.into_iter().fold(sources, |sources, name| sources.profile(name));
+        gateway.blueprint.sources =
+            self.set.into_iter().fold(sources, |sources, (key, value)| sources.set(key, value));
+        gateway
+    }
+
+    /// Opens no socket, so nothing comes from Nacos or Eureka.
+    fn compile(self, gateway: Gateway, purpose: Purpose) -> Compiled {
+        self.add_to(gateway).blueprint.compile(&Fleet::default(), purpose)
+    }
+
+    /// For the commands that need only routes and limits. Problems go to standard error.
+    fn rehearse(self, gateway: Gateway) -> Result<Compiled, Box<dyn Error>> {
+        let compiled = self.compile(gateway, Purpose::Rehearse);
+        if compiled.report.has_errors() {
+            return Err(compiled.report.to_string().into());
+        }
+        compiled.report.problems.iter().try_for_each(|problem| writeln!(io::stderr(), "{problem}"))?;
+        Ok(compiled)
+    }
+}
+
+pub(crate) fn main(gateway: Gateway) -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(configuration) => {
+            configuration.add_to(gateway).run().map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
+        Command::Demo(options) => demo::run(options),
+        Command::Check(options) => check::run(options, gateway),
+        Command::Explain(options) => explain::run(options, gateway),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tollgate", &mut script);
+            io::stdout().write_all(&script).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
+    };
+    outcome.unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "{error}");
+        ExitCode::FAILURE
+    })
+}
+
+/// Keeps a line break or an escape sequence in a user's text from acting on the terminal.
+fn printable(text: &str) -> String {
+    text.chars()
+        .map(
+            |character| {
+                if character.is_control() { character.escape_debug().to_string() } else { character.into() }
+            },
+        )
+        .collect()
+}

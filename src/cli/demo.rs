@@ -1,0 +1,49 @@
+//! `tollgate demo`.
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::process::ExitCode;
+
+use clap::Args;
+
+use super::Outcome;
+use crate::{Gateway, Route, Running, observe};
+
+const USUAL_PORT: u16 = 8080;
+
+#[derive(Args)]
+pub(super) struct Options {
+    /// The gateway's port [default: 8080, or a free one if that is taken]
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+pub(super) fn run(options: Options) -> Outcome {
+    let greeting =
+        Route::new("toy", "no://op").apply("Respond=200, text/plain, Hello from the toy upstream at {path}");
+    let upstream =
+        Gateway::new().listen((Ipv4Addr::LOCALHOST, 0)).set("tollgate.workers", 1).route(greeting).start()?;
+
+    observe::start_logging();
+    let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
+    let port = options.port.or(Some(USUAL_PORT).filter(is_free)).unwrap_or(0);
+    let gateway = Gateway::new()
+        .config_text(include_str!("demo.yml"))
+        .listen((Ipv4Addr::LOCALHOST, port))
+        .service("user-api", [format!("http://{}", upstream.address())]);
+    let gateway = Running::start(gateway.blueprint, true)?;
+
+    let url = format!("http://{}/user/1", gateway.address());
+    writeln!(
+        io::stdout(),
+        "\nEach token may call each path once in 5 s, with bursts of two. In another terminal:\n\n  \
+         curl -i -H 'token: alice' {url}   # 200\n  \
+         curl -i -H 'token: alice' {url}   # 200\n  \
+         curl -i -H 'token: alice' {url}   # 429, with Retry-After\n  \
+         curl -i -H 'token: bob' {url}     # 200: another bucket\n  \
+         curl -i {url}                     # 403: no token\n\n\
+         Ctrl-C stops the demo."
+    )?;
+    gateway.wait();
+    Ok(ExitCode::SUCCESS)
+}

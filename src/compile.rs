@@ -1,0 +1,194 @@
+//! From configuration sources to a route table, with every problem on the way.
+
+mod context;
+mod leftovers;
+mod locator;
+mod missing;
+mod settings;
+mod store;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tollgate_config::{Problem, Properties, Severity, Sources};
+use tollgate_discovery::{Catalog as Services, Document, DocumentSettings, Format, RegistrySettings, Wanted};
+
+pub(crate) use self::context::{Context, duration, flag, list_with_warning};
+pub(crate) use self::settings::Settings;
+
+use crate::auth::{self, Authentication};
+use crate::cors::CorsRules;
+use crate::limiting::{Catalog, Policy};
+use crate::overload::Overload;
+use crate::process::Kept;
+use crate::route::{RouteReader, Routes, Table};
+use crate::server::Bounds;
+use crate::upstream::ClientSettings;
+use crate::{Filter, KeyResolver, Predicate, RateLimiter, tls};
+
+/// What a program has supplied in code, by name.
+#[derive(Clone, Default)]
+pub(crate) struct Beans {
+    pub(crate) filters: HashMap<String, Arc<dyn Filter>>,
+    pub(crate) predicates: HashMap<String, Arc<dyn Predicate>>,
+    pub(crate) key_resolvers: HashMap<String, Arc<dyn KeyResolver>>,
+    pub(crate) rate_limiters: HashMap<String, Arc<dyn RateLimiter>>,
+}
+
+/// Where a gateway's configuration comes from.
+#[derive(Clone, Default)]
+pub(crate) struct Blueprint {
+    pub(crate) sources: Sources,
+    pub(crate) beans: Beans,
+    /// Routes written in code, as properties below `routes`.
+    pub(crate) routes: Vec<(String, String)>,
+    pub(crate) kept: Arc<Kept>,
+}
+
+/// What Nacos and Eureka last said.
+#[derive(Clone, Default)]
+pub(crate) struct Fleet {
+    pub(crate) documents: Vec<Document>,
+    pub(crate) services: Services,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Serve,
+    /// Only routes and limits are needed, so a problem elsewhere is a warning.
+    Rehearse,
+}
+
+/// If the report has errors, the rest is incomplete and must not serve.
+pub(crate) struct Compiled {
+    pub(crate) table: Table,
+    pub(crate) settings: Settings,
+    pub(crate) inputs: Inputs,
+    pub(crate) report: Report,
+}
+
+/// What to follow, since a change in it outdates the table.
+pub(crate) struct Inputs {
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) documents: DocumentSettings,
+    pub(crate) registry: RegistrySettings,
+    pub(crate) wanted: Wanted,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Report {
+    pub(crate) problems: Vec<Problem>,
+    /// YAML that declares every missing name, or nothing.
+    pub(crate) declarations: String,
+}
+
+impl Report {
+    pub(crate) fn count(&self, severity: Severity) -> usize {
+        self.problems.iter().filter(|problem| problem.severity == severity).count()
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        self.count(Severity::Error) > 0
+    }
+
+    pub(crate) fn lines_to_add(&self) -> Option<String> {
+        let advice = "Add these lines to the file, or to a second one passed with -c, and fill them in:";
+        (!self.declarations.is_empty()).then(|| format!("{advice}\n\n{}", self.declarations))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = self.problems.iter().map(ToString::to_string).chain(self.lines_to_add());
+        f.write_str(parts.collect::<Vec<_>>().join("\n\n").trim_end())
+    }
+}
+
+impl Blueprint {
+    pub(crate) fn compile(&self, fleet: &Fleet, purpose: Purpose) -> Compiled {
+        let properties = self.with_documents(&fleet.documents).load();
+        let is_lenient = purpose == Purpose::Rehearse;
+        let context = Context::new(&properties, self, is_lenient);
+        let (root, catalog) = (&context.root, Catalog::read(&context));
+
+        let located = locator::routes(&context, &fleet.services);
+        let wants_all = located.is_some();
+        let mut others = vec![Properties::literal("code", self.routes.clone())];
+        others.extend(
+            fleet.documents.iter().filter(|document| document.format == Format::Routes).map(route_document),
+        );
+        others.extend(located);
+        let mut reader = RouteReader::new(&context, &catalog);
+        reader.read_list(&context.listed_routes, false);
+        others.iter().for_each(|other| reader.read_list(&other.root().get("routes"), true));
+        let (routes, route_cors) = reader.finish();
+        let limits = catalog.finish(&context);
+        leftovers::warn_of_unserved_forwards(&context, &routes);
+
+        let services = context.services.used();
+        services.iter().for_each(|service| service.follow(&fleet.services));
+        let unlisted =
+            services.iter().filter(|service| !service.is_listed()).map(|service| service.name.clone());
+        let wanted = Wanted { names: unlisted.collect(), all: wants_all };
+        let (settings, documents, registry) = properties.leniently(is_lenient, || {
+            auth::report_java_authentication(&context);
+            let registry = RegistrySettings::read(root, !wanted.names.is_empty());
+            context.services.warn_of_unfindable(&context, &registry);
+            (Settings::read(&context), DocumentSettings::read(root), registry)
+        });
+        let table = table(&context, routes, route_cors, limits, is_lenient);
+        let declarations = context.missing.report(&properties);
+        leftovers::report(
+            &context,
+            is_lenient,
+            table.routes.all.is_empty() && !wants_all && documents.names().is_empty(),
+        );
+
+        let problems = [&properties].into_iter().chain(&others).flat_map(Properties::problems).collect();
+        let files = [properties.files(), &context.files.take()].concat();
+        let inputs = Inputs { files, documents, registry, wanted };
+        Compiled { table, settings, inputs, report: Report { problems, declarations } }
+    }
+
+    fn with_documents(&self, documents: &[Document]) -> Sources {
+        documents.iter().fold(self.sources.clone(), |sources, Document { name, text, format, .. }| {
+            match format {
+                Format::Properties if !name.ends_with(".properties") => {
+                    sources.text(format!("{name}.properties"), text)
+                }
+                Format::Yaml | Format::Properties => sources.text(name, text),
+                Format::Routes => sources,
+            }
+        })
+    }
+}
+
+fn route_document(document: &Document) -> Properties {
+    let list = document.text.trim_start_matches('\u{feff}');
+    Sources::new().text(&document.name, format!("{{\"routes\": {list}\n}}")).load()
+}
+
+fn table(
+    context: &Context<'_>,
+    routes: Routes,
+    route_cors: CorsRules,
+    limits: Vec<Arc<Policy>>,
+    is_lenient: bool,
+) -> Table {
+    let (properties, root) = (context.root.properties(), &context.root);
+    let bounds = Bounds::read(root, &context.own);
+    Table {
+        routes,
+        limits,
+        services: context.services.used(),
+        authentication: properties.leniently(is_lenient, || Authentication::read(context)),
+        cors: route_cors.with_global(&context.gateway),
+        trust: settings::read_trust(context),
+        client: properties.leniently(is_lenient, || ClientSettings::read(context)),
+        tls: properties.leniently(is_lenient, || tls::read_server(context, bounds.speaks_http2)),
+        overload: Overload::read(&context.own.get("overload")),
+        bounds,
+    }
+}

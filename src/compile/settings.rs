@@ -1,0 +1,105 @@
+//! The settings of the process itself, which a reload cannot change, and whom it trusts.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::num::NonZero;
+
+use super::Context;
+use super::store::StoreSettings;
+use crate::java_regex::JavaRegex;
+use crate::message::Trust;
+use crate::route::parse_network;
+
+const NEED_A_RESTART: [&str; 13] = [
+    "server.port",
+    "server.address",
+    "spring.application.name",
+    "spring.redis",
+    "spring.data.redis",
+    "tollgate.store",
+    "tollgate.workers",
+    "tollgate.memory",
+    "tollgate.redis.prefix",
+    "tollgate.redis.timeout",
+    "tollgate.redis.leases",
+    "tollgate.on-store-failure",
+    "tollgate.expected-nodes",
+];
+
+pub(crate) struct Settings {
+    /// `None` is every address, of both families.
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) port: u16,
+    pub(crate) workers: usize,
+    pub(crate) store: StoreSettings,
+    /// What was written below each of `NEED_A_RESTART`.
+    written: Vec<BTreeMap<String, String>>,
+}
+
+impl Settings {
+    pub(super) fn read(context: &Context<'_>) -> Self {
+        let (server, cores) =
+            (context.root.get("server"), std::thread::available_parallelism().map_or(1, NonZero::get));
+        let address = |text: &str| match text {
+            "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
+            _ => text
+                .trim_matches(['[', ']'])
+                .parse()
+                .map_err(|_| "write an IP address, such as 127.0.0.1 or 0.0.0.0"),
+        };
+        let written = |name: &&str| {
+            let values = context.root.get(name).flatten().into_iter();
+            values.map(|(name, value)| (name, value.text().to_owned())).collect()
+        };
+        Self {
+            address: server.get("address").value().and_then(|value| value.convert(address)),
+            port: server.get("port").value().and_then(|port| port.number(0..=u16::MAX)).unwrap_or(8080),
+            workers: context
+                .own
+                .get("workers")
+                .value()
+                .and_then(|workers| workers.number(1..=1024))
+                .unwrap_or(cores),
+            store: StoreSettings::read(context),
+            written: NEED_A_RESTART.iter().map(written).collect(),
+        }
+    }
+
+    pub(crate) fn socket_address(&self) -> SocketAddr {
+        SocketAddr::new(self.address.unwrap_or(Ipv4Addr::UNSPECIFIED.into()), self.port)
+    }
+
+    /// The names of the settings that `newer` has otherwise.
+    pub(crate) fn differences<'s>(&'s self, newer: &'s Self) -> impl Iterator<Item = &'static str> + 's {
+        let pairs = self.written.iter().zip(&newer.written);
+        NEED_A_RESTART.into_iter().zip(pairs).filter(|(_, (old, new))| old != new).map(|(name, _)| name)
+    }
+}
+
+pub(super) fn read_trust(context: &Context<'_>) -> Trust {
+    let (listed, pattern) =
+        (context.own.get("trusted-proxies").values(), context.gateway.get("trusted-proxies").value());
+    match (listed.as_slice(), pattern.and_then(|pattern| pattern.convert(JavaRegex::whole))) {
+        ([hops], _) if hops.text().trim().bytes().all(|byte| byte.is_ascii_digit()) => {
+            Trust::Hops(hops.number(0..=32).unwrap_or(0))
+        }
+        ([_, ..], _) => {
+            Trust::Networks(listed.iter().filter_map(|network| network.convert(parse_network)).collect())
+        }
+        // If every address were a proxy, a client could name any address as its own.
+        ([], Some(pattern)) if ["203.0.113.9", "8.8.8.8"].iter().all(|address| pattern.is_match(address)) => {
+            Trust::Hops(1)
+        }
+        ([], Some(pattern)) => Trust::Pattern(Box::new(pattern)),
+        ([], None) => {
+            let strategy = context.root.get("server.forward-headers-strategy").value();
+            if let Some(strategy) = strategy.filter(|strategy| !strategy.text().eq_ignore_ascii_case("none"))
+            {
+                let help =
+                    "list your load balancers' addresses, or their number, in tollgate.trusted-proxies";
+                strategy.warn("X-Forwarded-For is not believed until a proxy is trusted", help);
+            }
+            Trust::Nobody
+        }
+    }
+}

@@ -1,0 +1,290 @@
+//! Turning a route's lists of filters into one chain, in Spring's order.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use indexmap::IndexMap;
+use tollgate_config::{Call, Node, nearest};
+
+use super::cache::{self, CacheSettings};
+use super::circuit_breaker::{self, BreakerSettings};
+use super::secure_headers::{self, SecureHeaderSettings};
+use super::{
+    Built, Filter, ResponseCache, page, query, request_headers, response_body, response_headers, retry,
+    rewrite, size, status,
+};
+use crate::auth;
+use crate::compile::Context;
+use crate::limiting::{Catalog, Gate, Limiter, OverLimit, Policy, request_rate_limiter};
+
+type Build = fn(&Call<'_>, &Scope<'_, '_>) -> Built;
+
+const BUILT_IN: [(&str, Build); 38] = [
+    ("AddRequestHeader", request_headers::add),
+    ("AddRequestHeadersIfNotPresent", request_headers::add_if_absent),
+    ("AddRequestParameter", query::add),
+    ("AddResponseHeader", response_headers::add),
+    ("CacheRequestBody", size::cache_body),
+    ("CircuitBreaker", circuit_breaker::circuit_breaker),
+    ("DedupeResponseHeader", response_headers::dedupe),
+    ("FallbackHeaders", circuit_breaker::fallback_headers),
+    ("ForwardAuth", auth::forward_auth),
+    ("Hystrix", circuit_breaker::hystrix),
+    ("Jwt", auth::jwt_filter),
+    ("LocalResponseCache", cache::filter),
+    ("MapRequestHeader", request_headers::map),
+    ("PrefixPath", rewrite::prefix_path),
+    ("PreserveHostHeader", request_headers::preserve_host),
+    ("RedirectTo", status::redirect),
+    ("RemoveJsonAttributesResponseBody", response_body::remove_json_attributes),
+    ("RemoveRequestHeader", request_headers::remove),
+    ("RemoveRequestParameter", query::remove),
+    ("RemoveResponseHeader", response_headers::remove),
+    ("RequestHeaderSize", size::header_size),
+    ("RequestHeaderToRequestUri", rewrite::uri_from_header),
+    ("RequestSize", size::body_size),
+    ("Respond", page::respond),
+    ("Retry", retry::retry),
+    ("RewriteLocationResponseHeader", response_headers::rewrite_location),
+    ("RewritePath", rewrite::rewrite_path),
+    ("RewriteRequestParameter", query::rewrite),
+    ("RewriteResponseHeader", response_headers::rewrite),
+    ("SecureHeaders", secure_headers::filter),
+    ("SetPath", rewrite::set_path),
+    ("SetRequestHeader", request_headers::set),
+    ("SetRequestHost", request_headers::set_host),
+    ("SetRequestHostHeader", request_headers::set_host),
+    ("SetRequestUri", rewrite::set_uri),
+    ("SetResponseHeader", response_headers::set),
+    ("SetStatus", status::set),
+    ("StripPrefix", rewrite::strip_prefix),
+];
+
+/// Filters that Spring runs at a fixed place, wherever they are listed.
+fn fixed_order(name: &str) -> Option<i32> {
+    match name {
+        "LocalResponseCache" => Some(-4),
+        "RemoveJsonAttributesResponseBody" => Some(-2),
+        "SetRequestUri" | "RequestHeaderToRequestUri" => Some(10_001),
+        _ => None,
+    }
+}
+
+/// What filters take from outside their own arguments.
+pub(crate) struct FilterSettings<'a> {
+    own_defaults: Vec<Call<'a>>,
+    spring_defaults: Vec<Call<'a>>,
+    stand_ins: IndexMap<String, Vec<Call<'a>>>,
+    pub(super) breakers: BreakerSettings<'a>,
+    pub(super) cache: CacheSettings,
+    pub(super) secure_headers: SecureHeaderSettings,
+    pub(super) original_status_header: Option<http::HeaderName>,
+}
+
+impl<'a> FilterSettings<'a> {
+    pub(crate) fn read(root: &Node<'a>, gateway: &Node<'a>, own: &Node<'a>) -> Self {
+        let calls =
+            |node: &Node<'a>| crate::compile::list_with_warning(node).iter().filter_map(Call::read).collect();
+        let status_header = gateway.get("set-status.original-status-header-name").value();
+        Self {
+            own_defaults: calls(&own.get("default-filters")),
+            spring_defaults: calls(&gateway.get("default-filters")),
+            stand_ins: own
+                .get("filters")
+                .entries()
+                .into_iter()
+                .map(|(name, node)| (name, calls(&node)))
+                .collect(),
+            breakers: BreakerSettings::read(root),
+            cache: CacheSettings::read(gateway),
+            secure_headers: SecureHeaderSettings::read(gateway),
+            original_status_header: status_header.and_then(|name| name.convert(str::parse)),
+        }
+    }
+}
+
+enum Step {
+    Filter(Arc<dyn Filter>),
+    Limits(Vec<Arc<Policy>>),
+}
+
+/// A route's compiled filters.
+#[derive(Default)]
+pub(crate) struct Chain {
+    pub(crate) filters: Vec<Arc<dyn Filter>>,
+    pub(crate) names: Vec<String>,
+    pub(crate) limits: Vec<Arc<Policy>>,
+    pub(crate) forwards: bool,
+    pub(crate) cache: Option<Arc<ResponseCache>>,
+}
+
+/// The route whose filters are being built.
+pub(crate) struct Scope<'c, 'a> {
+    pub(crate) context: &'c Context<'a>,
+    pub(crate) catalog: &'c Catalog<'a>,
+    pub(crate) route_id: &'c str,
+    pub(super) variables: Vec<CompactString>,
+    pub(super) forwards: Cell<bool>,
+    pub(super) cache: RefCell<Option<Arc<ResponseCache>>>,
+    /// Which list is being read, and how many limiters it has had.
+    limiters: Cell<(&'static str, usize)>,
+    is_whole: Cell<bool>,
+}
+
+impl<'c, 'a> Scope<'c, 'a> {
+    pub(crate) fn new(
+        context: &'c Context<'a>,
+        catalog: &'c Catalog<'a>,
+        route_id: &'c str,
+        variables: Vec<CompactString>,
+    ) -> Self {
+        Self {
+            context,
+            catalog,
+            route_id,
+            variables,
+            forwards: Cell::new(false),
+            cache: RefCell::default(),
+            limiters: Cell::new(("", 0)),
+            is_whole: Cell::new(true),
+        }
+    }
+
+    /// Counted for each list apart, so that adding a default limiter moves no route's buckets.
+    pub(crate) fn next_limiter_name(&self) -> String {
+        let (list, count) = self.limiters.get();
+        self.limiters.set((list, count + 1));
+        let number = if count == 0 { String::new() } else { (count + 1).to_string() };
+        format!("{list}{number}:{}", self.route_id)
+    }
+
+    /// `forward_to` is the path of a `forward:` route. `None` if a filter is wrong, which has been reported.
+    pub(crate) fn build(self, listed: &[Call<'_>], forward_to: Option<&str>) -> Option<Chain> {
+        let settings = &self.context.filters;
+        // The route's own are read first, so that its limiter is the one that gets the route's name.
+        let own = self.read_list("route", listed, |position| position + 1);
+        let spring_defaults = self.read_list("default", &settings.spring_defaults, |position| position + 1);
+        let mut steps = self.read_list("tollgate", &settings.own_defaults, |_| 0);
+        let forward = forward_to.and_then(rewrite::forward_path);
+        steps.extend(forward.map(|filter| (0, "forward".into(), Step::Filter(filter))));
+        steps.extend(spring_defaults.into_iter().chain(own));
+        steps.extend(
+            cache::global(&self).map(|filter| (-3, "LocalResponseCache".into(), Step::Filter(filter))),
+        );
+        steps.sort_by_key(|step| step.0);
+
+        let mut chain = Chain { cache: self.cache.take(), ..Chain::default() };
+        let mut adjacent = Vec::new();
+        for (_, name, step) in steps {
+            chain.names.push(name);
+            match step {
+                Step::Limits(limits) => adjacent.extend(limits),
+                Step::Filter(filter) => {
+                    chain.add_gate(std::mem::take(&mut adjacent));
+                    chain.filters.push(filter);
+                }
+            }
+        }
+        chain.add_gate(adjacent);
+        let falls_back = chain.limits.iter().any(|limit| matches!(limit.over_limit, OverLimit::Fallback(_)));
+        chain.forwards = falls_back || forward_to.is_some() || self.forwards.get();
+        self.is_whole.get().then_some(chain)
+    }
+
+    fn read_list(
+        &self,
+        list: &'static str,
+        calls: &[Call<'_>],
+        order: fn(i32) -> i32,
+    ) -> Vec<(i32, String, Step)> {
+        self.limiters.set((list, 0));
+        let mut steps = Vec::new();
+        for (position, listed) in (0..).zip(calls) {
+            for call in self.expand(listed) {
+                let name = call.name().text();
+                let step = self.read(&call).inspect(|_| call.warn_of_unread());
+                self.is_whole.set(self.is_whole.get() && step.is_some());
+                steps.extend(
+                    step.map(|step| (fixed_order(name).unwrap_or(order(position)), name.into(), step)),
+                );
+            }
+        }
+        steps
+    }
+
+    /// The filters that stand in for this one, or itself.
+    fn expand<'n>(&self, call: &Call<'n>) -> Vec<Call<'n>>
+    where
+        'a: 'n,
+    {
+        let (name, stand_ins) = (call.name().text(), &self.context.filters.stand_ins);
+        let relaxed =
+            || stand_ins.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|found| found.1);
+        match stand_ins.get(name).or_else(relaxed).map(Vec::as_slice) {
+            None => vec![call.clone()],
+            Some([only]) => vec![only.inheriting(call)],
+            Some(several) => several.to_vec(),
+        }
+    }
+
+    fn read(&self, call: &Call<'_>) -> Option<Step> {
+        let name = call.name().text();
+        if let Some(custom) = self.context.beans.filters.get(name) {
+            return Some(Step::Filter(custom.clone()));
+        }
+        self.context.check_enabled("filter", call)?;
+        match (name, BUILT_IN.iter().find(|(known, _)| *known == name)) {
+            (_, Some((_, build))) => build(call, self).map(Step::Filter),
+            ("Limit", _) => self.catalog.apply(call, self.context).map(Step::Limits),
+            ("RequestRateLimiter", _) => request_rate_limiter(call, self).map(|limiter| match limiter {
+                Limiter::Policy(policy) => Step::Limits(vec![policy]),
+                Limiter::Custom(filter) => Step::Filter(filter),
+            }),
+            _ => {
+                self.report_unknown(call);
+                None
+            }
+        }
+    }
+
+    fn report_unknown(&self, call: &Call<'_>) {
+        let name = call.name().text();
+        if name.contains(',') {
+            return call.name().error(
+                format!("{name} is not one filter's name"),
+                "give each filter a list item of its own",
+            );
+        }
+        let known = BUILT_IN.iter().map(|&(name, _)| name).chain(["Limit", "RequestRateLimiter"]);
+        let message = match (name, nearest(name, known)) {
+            ("TokenRelay", _) => "TokenRelay needs OAuth2 login, which Tollgate does not offer; a client's own bearer token is forwarded without it".into(),
+            ("SaveSession", _) => "SaveSession needs sessions, which Tollgate does not offer".into(),
+            ("ModifyRequestBody" | "ModifyResponseBody" | "JsonToGrpc", _) | (_, None) => format!("the filter {name} is Java code"),
+            (_, Some(known)) => format!("there is no filter {name}; did you mean {known}? If not, it is Java code"),
+        };
+        let lower = name.to_lowercase();
+        let example = if ["auth", "jwt", "security", "login"].iter().any(|word| lower.contains(word)) {
+            "[Jwt]  # it may be authentication: Jwt needs tollgate.jwt.secret or an issuer; or use ForwardAuth"
+        } else if lower.contains("limit") {
+            "[RequestRateLimiter]  # inherits the route's arguments"
+        } else {
+            "[]  # drops it; or list the built-in filters that do its work"
+        };
+        self.context.missing.declare(call.name(), message, "filters", name, example);
+    }
+}
+
+impl Chain {
+    fn add_gate(&mut self, mut limits: Vec<Arc<Policy>>) {
+        // A limit that is named twice still charges once.
+        limits.retain(|limit| {
+            let is_new = !self.limits.iter().any(|known| Arc::ptr_eq(known, limit));
+            self.limits.extend(is_new.then(|| limit.clone()));
+            is_new
+        });
+        if !limits.is_empty() {
+            self.filters.push(Arc::new(Gate(limits)));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Filters that change a request's headers.
+
+use http::header::HOST;
+use http::{HeaderMap, HeaderName};
+use tollgate_config::Call;
+
+use super::arguments::header_name;
+use super::expansion::HeaderExpansion;
+use super::{Built, Scope, on_request};
+
+pub(super) fn name_and_value(
+    call: &Call<'_>,
+    scope: &Scope<'_, '_>,
+) -> Option<(HeaderName, HeaderExpansion)> {
+    let (name, value) = (header_name(call, "name"), call.require("value"));
+    name.zip(HeaderExpansion::read(&value?, scope))
+}
+
+pub(super) fn has_text(headers: &HeaderMap, name: &HeaderName) -> bool {
+    headers.get_all(name).iter().any(|value| !value.as_bytes().trim_ascii().is_empty())
+}
+
+pub(super) fn add(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
+    let (name, value) = name_and_value(call.shortcut(&["name", "value"]), scope)?;
+    on_request(move |request| {
+        value.fill(request)?.map(|value| request.headers.append(&name, value));
+        Ok(())
+    })
+}
+
+pub(super) fn set(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
+    let (name, value) = name_and_value(call.shortcut(&["name", "value"]), scope)?;
+    on_request(move |request| {
+        // With no value the client's own copy must go too, or it could name any user.
+        match value.fill(request)? {
+            Some(value) => request.headers.insert(&name, value),
+            None => request.headers.remove(&name),
+        };
+        Ok(())
+    })
+}
+
+pub(super) fn add_if_absent(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
+    let mut headers: Vec<(HeaderName, HeaderExpansion)> = Vec::new();
+    for item in call.gather().iter().flat_map(|item| item.split(',')) {
+        let (name, value) = item.convert(|text| {
+            let (name, value) = text.split_once(':').ok_or("write Name:value")?;
+            name.trim().parse().map(|name| (name, value.trim().to_owned())).map_err(|_| "write Name:value")
+        })?;
+        headers.push((name, HeaderExpansion::read(&item.with_text(&value), scope)?));
+    }
+    on_request(move |request| {
+        let absent: Vec<_> = headers.iter().filter(|(name, _)| !has_text(&request.headers, name)).collect();
+        for (name, value) in absent {
+            value.fill(request)?.map(|value| request.headers.append(name, value));
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn remove(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
+    let name = header_name(call.shortcut(&["name"]), "name")?;
+    on_request(move |request| {
+        request.headers.remove(&name);
+        Ok(())
+    })
+}
+
+pub(super) fn map(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
+    call.shortcut(&["fromHeader", "toHeader"]);
+    let (from, to) = header_name(call, "fromHeader").zip(header_name(call, "toHeader"))?;
+    on_request(move |request| {
+        let copies: Vec<_> =
+            request.headers.get_all(&from).iter().map(|value| (to.clone(), value.clone())).collect();
+        request.headers.extend(copies);
+        Ok(())
+    })
+}
+
+pub(super) fn preserve_host(_: &Call<'_>, _: &Scope<'_, '_>) -> Built {
+    on_request(|request| {
+        request.course.preserves_host = true;
+        Ok(())
+    })
+}
+
+pub(super) fn set_host(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
+    let host = HeaderExpansion::read(&call.shortcut(&["host"]).require("host")?, scope)?;
+    on_request(move |request| {
+        if let Some(host) = host.fill(request)? {
+            request.headers.insert(HOST, host);
+            request.course.preserves_host = true;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,156 @@
+//! A limit as it is written under `tollgate.limits`.
+
+use http::{HeaderName, StatusCode};
+use jiff::tz::TimeZone;
+use tollgate_config::Node;
+use tollgate_limit::MAX_TOKENS;
+
+use super::numbers::{FIELDS, Method, Numbers};
+use super::treatment::Treatment;
+use super::{Direction, OverLimit};
+use crate::compile::Context;
+use crate::filter::parse_status;
+use crate::key::Key;
+
+#[derive(Clone)]
+pub(super) enum Cost {
+    Fixed(u64),
+    Template(Key),
+}
+
+/// How the response corrects a charge.
+#[derive(Clone, Default)]
+pub(super) struct Settlement {
+    pub(super) header: Option<HeaderName>,
+    /// If there are any, other statuses cost nothing.
+    pub(super) statuses: Vec<StatusCode>,
+}
+
+#[derive(Clone)]
+pub(super) struct Definition {
+    pub(super) key: Option<Key>,
+    pub(super) numbers: Numbers,
+    pub(super) method: Method,
+    pub(super) direction: Direction,
+    pub(super) cost: Cost,
+    pub(super) settlement: Option<Settlement>,
+    pub(super) plan: Option<Key>,
+    /// `None` is unlimited.
+    pub(super) plans: Vec<(String, Option<Numbers>)>,
+    /// Whether a request with no key passes.
+    pub(super) allows_empty_key: Option<bool>,
+    pub(super) empty_key_status: StatusCode,
+    pub(super) treatment: Treatment,
+}
+
+impl Default for Definition {
+    fn default() -> Self {
+        Self {
+            key: None,
+            numbers: Numbers::default(),
+            method: Method::default(),
+            direction: Direction::Download,
+            cost: Cost::Fixed(1),
+            settlement: None,
+            plan: None,
+            plans: Vec::new(),
+            allows_empty_key: None,
+            empty_key_status: StatusCode::FORBIDDEN,
+            treatment: Treatment::default(),
+        }
+    }
+}
+
+impl Definition {
+    /// `None` if its numbers are wrong, which has been reported.
+    pub(super) fn read(node: &Node<'_>, context: &Context<'_>) -> Option<Self> {
+        let numbers = Numbers::read(node);
+        let directions = [("download", Direction::Download), ("upload", Direction::Upload)];
+        let plans = node.get("plans").dotted_entries(&FIELDS).into_iter();
+        let definition = Self {
+            key: Key::read(&node.get("key")),
+            numbers: numbers.unwrap_or_default(),
+            method: read_method(node).unwrap_or_default(),
+            direction: node
+                .get("direction")
+                .value()
+                .and_then(|word| word.choice(&directions))
+                .unwrap_or(Direction::Download),
+            cost: read_cost(&node.get("cost")).unwrap_or(Cost::Fixed(1)),
+            settlement: read_settlement(&node.get("settle")),
+            plan: Key::read(&node.get("plan")),
+            plans: plans.map(|(name, node)| (name, Numbers::read_other(&node))).collect(),
+            allows_empty_key: node
+                .get("empty-key")
+                .value()
+                .and_then(|word| word.choice(&[("deny", false), ("allow", true)])),
+            treatment: Treatment::read(node, context),
+            ..Self::default()
+        };
+        numbers?;
+        definition.report_idle_fields(node, context);
+        Some(definition)
+    }
+
+    fn report_idle_fields(&self, node: &Node<'_>, context: &Context<'_>) {
+        let idle = |fields: &[&str], why: &str| {
+            for field in fields.iter().filter(|&field| node.get(field).exists()) {
+                node.get(field).error(
+                    format!("{field} has no effect, since {why}"),
+                    format!("remove {field}, or change the limit"),
+                );
+            }
+        };
+        if self.numbers.is_bytes() {
+            idle(&["cost", "settle", "response"], "a rate in bytes paces bodies and refuses no request");
+            if self.treatment.over_limit != Some(OverLimit::Shadow) {
+                idle(&["over-limit"], "a rate in bytes always slows the body down (or is a shadow)");
+            }
+        } else {
+            idle(&["direction"], "the rate is not a size such as 1MB/s");
+        }
+        if self.numbers.concurrency.is_some() {
+            idle(&["cost", "settle"], "a request in flight holds exactly one slot");
+        }
+        if !matches!(self.method, Method::FixedWindow(_)) {
+            idle(&["zone"], "only a fixed-window follows the clock");
+        }
+        if self.plans.is_empty() {
+            idle(&["plan"], "there are no plans");
+        } else if !node.get("plan").exists() {
+            idle(&["plans"], "no `plan:` template says which plan a request has");
+        }
+        for (field, key) in [("key", &self.key), ("plan", &self.plan)] {
+            context.check_claims(key.as_ref(), &node.get(field));
+        }
+    }
+}
+
+fn read_method(node: &Node<'_>) -> Option<Method> {
+    let zone = node.get("zone").value().and_then(|zone| {
+        zone.convert(|text| {
+            let parsed = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text);
+            parsed.map_err(|_| "write a zone such as Asia/Shanghai or UTC, or an offset such as +08:00")
+        })
+    });
+    node.get("algorithm").value()?.choice(&[
+        ("token-bucket", Method::TokenBucket),
+        ("leaky-bucket", Method::LeakyBucket),
+        ("sliding-window", Method::SlidingWindow),
+        ("fixed-window", Method::FixedWindow(zone.unwrap_or(TimeZone::UTC))),
+    ])
+}
+
+fn read_cost(node: &Node<'_>) -> Option<Cost> {
+    match node.value().filter(|cost| !cost.text().contains('{')) {
+        Some(cost) => cost.number(0..=MAX_TOKENS).map(Cost::Fixed),
+        None => Key::read(node).map(Cost::Template),
+    }
+}
+
+fn read_settlement(node: &Node<'_>) -> Option<Settlement> {
+    let header = node.get("header").value().and_then(|name| name.convert(str::parse));
+    let statuses: Vec<_> =
+        node.get("statuses").values().iter().filter_map(|status| status.convert(parse_status)).collect();
+    (header.is_some() || !statuses.is_empty()).then_some(Settlement { header, statuses })
+}

@@ -1,0 +1,172 @@
+//! A limit's numbers, and the algorithm that they add up to.
+
+use std::time::SystemTime;
+
+use jiff::tz::TimeZone;
+use tollgate_config::Node;
+use tollgate_limit::{Algorithm, MAX_TOKENS, Rate, Window};
+
+use super::rate::{Period, WrittenRate, size_in_words};
+
+/// What is wrong, and how to mend it.
+pub(super) type Nonsense = (String, &'static str);
+
+pub(super) const FIELDS: [&str; 3] = ["rate", "burst", "concurrency"];
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) enum Method {
+    #[default]
+    TokenBucket,
+    LeakyBucket,
+    SlidingWindow,
+    FixedWindow(TimeZone),
+    /// Bucket4j's `intervally`, with the time of a refill if it is aligned.
+    Stepped(Option<SystemTime>),
+    /// Spring's own Redis keys.
+    SpringLayout,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Numbers {
+    pub(super) rate: Option<WrittenRate>,
+    pub(super) burst: Option<u64>,
+    pub(super) concurrency: Option<u64>,
+}
+
+impl Numbers {
+    /// `None` if one is wrong, which has been reported.
+    pub(super) fn read(node: &Node<'_>) -> Option<Self> {
+        let [rate, burst, concurrency] = FIELDS.map(|field| node.get(field).value());
+        let rate = rate.map(|rate| rate.convert(WrittenRate::parse));
+        let burst = burst.map(|burst| {
+            if burst.text().trim().ends_with(['B', 'b']) {
+                burst.size()
+            } else {
+                burst.number(0..=MAX_TOKENS)
+            }
+        });
+        let concurrency = concurrency.map(|slots| slots.number(0..=1_000_000));
+        let is_wrong = rate == Some(None) || burst == Some(None) || concurrency == Some(None);
+        (!is_wrong).then(|| Self {
+            rate: rate.flatten(),
+            burst: burst.flatten(),
+            concurrency: concurrency.flatten(),
+        })
+    }
+
+    /// A plan's or an override's numbers. `None` means unlimited.
+    pub(super) fn read_other(node: &Node<'_>) -> Option<Self> {
+        if let Some(word) = node.value() {
+            let help = "write `unlimited`, or the numbers: {rate: 100/s, burst: 200}";
+            word.convert(|text| text.eq_ignore_ascii_case("unlimited").then_some(()).ok_or(help));
+            return None;
+        }
+        Self::read(node)
+    }
+
+    /// A rate without a burst brings its own default burst.
+    pub(super) fn over(self, base: Self) -> Self {
+        let burst = self.burst.or(base.burst.filter(|_| self.rate.is_none()));
+        Self { rate: self.rate.or(base.rate), burst, concurrency: self.concurrency.or(base.concurrency) }
+    }
+
+    pub(super) fn is_bytes(self) -> bool {
+        self.rate.is_some_and(|rate| rate.is_bytes)
+    }
+
+    pub(super) fn algorithm(self, method: &Method, queues: bool) -> Result<Algorithm, Nonsense> {
+        let written = match (self.rate, self.concurrency) {
+            (None, None) => {
+                return Err(("has neither a rate nor a concurrency".into(), "add for example `rate: 10/s`"));
+            }
+            (Some(_), Some(_)) => {
+                return Err((
+                    "has both a rate and a concurrency".into(),
+                    "declare two limits, and name both in Limit=",
+                ));
+            }
+            (None, Some(slots)) if self.burst.is_none() && *method == Method::TokenBucket => {
+                return Ok(Algorithm::Concurrency { slots });
+            }
+            (None, Some(_)) => {
+                return Err((
+                    "counts requests in flight, so it takes no burst and no algorithm".into(),
+                    "remove it",
+                ));
+            }
+            (Some(rate), None) => rate,
+        };
+        let (rate, burst) =
+            (Rate { tokens: written.tokens, period: written.period() }, self.burst.unwrap_or(written.tokens));
+        Ok(match method {
+            Method::SlidingWindow | Method::FixedWindow(_) if self.burst.is_some() => {
+                return Err((
+                    "is a window, which has no burst".into(),
+                    "remove burst, or use algorithm: token-bucket",
+                ));
+            }
+            Method::FixedWindow(zone) => {
+                Algorithm::FixedWindow { quota: rate.tokens, window: written.window, zone: zone.clone() }
+            }
+            _ if written.window == Window::Month => {
+                return Err((
+                    "counts by calendar month, which only a fixed window can".into(),
+                    "add `algorithm: fixed-window`, or write /30d",
+                ));
+            }
+            Method::SlidingWindow => Algorithm::SlidingWindow { rate },
+            _ if rate.tokens == 0 => {
+                return Err((
+                    "has a rate of 0, so it never refills".into(),
+                    "to refuse everything, write `rate: 1/s` and `burst: 0`",
+                ));
+            }
+            Method::TokenBucket => Algorithm::TokenBucket { rate, burst },
+            Method::LeakyBucket if queues => Algorithm::Shaper { rate, queue: burst },
+            Method::LeakyBucket => Algorithm::LeakyBucket { rate, burst },
+            Method::Stepped(anchor) => Algorithm::SteppedBucket { rate, burst, anchor: *anchor },
+            Method::SpringLayout => Algorithm::SpringBucket { per_second: rate.tokens, burst },
+        })
+    }
+
+    /// "1 request per 5 s, bursts of 2". `cost` is `None` if it varies.
+    pub(super) fn describe(self, method: &Method, queues: bool, cost: Option<u64>) -> String {
+        let Some(rate) = self.rate else {
+            return format!("{} in flight", counted(self.concurrency.unwrap_or(0), "request"));
+        };
+        let (each, burst) = (cost.unwrap_or(1).max(1), self.burst.unwrap_or(rate.tokens));
+        let is_smooth = matches!(method, Method::TokenBucket | Method::LeakyBucket | Method::SpringLayout);
+        let (count, period) = if is_smooth {
+            let common = (1..=each.min(10_000))
+                .rfind(|factor| rate.tokens % factor == 0 && each % factor == 0)
+                .unwrap_or(1);
+            (
+                rate.tokens / common,
+                rate.period().saturating_mul(u32::try_from(each / common).unwrap_or(u32::MAX)),
+            )
+        } else {
+            (rate.tokens / each, rate.period())
+        };
+        let (amount, most) = match (rate.is_bytes, cost) {
+            (true, _) => (size_in_words(count), size_in_words(burst)),
+            (false, Some(_)) => (counted(count, "request"), (burst / each).to_string()),
+            (false, None) => (counted(count, "token"), burst.to_string()),
+        };
+        let period = if rate.window == Window::Month { "month".into() } else { Period(period).to_string() };
+        match method {
+            _ if burst < each && !(queues && burst > 0) => "no request at all".into(),
+            Method::SlidingWindow => format!("{amount} in any {period}"),
+            Method::FixedWindow(zone) => {
+                format!("{amount} per {period} by the clock in {}", zone.iana_name().unwrap_or("its zone"))
+            }
+            Method::LeakyBucket if queues => {
+                format!("{amount} per {period} evenly spaced, with room for {most} to wait")
+            }
+            _ => format!("{amount} per {period}, bursts of {most}"),
+        }
+    }
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

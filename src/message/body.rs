@@ -1,0 +1,157 @@
+//! One body type for both directions.
+
+use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+use futures_util::stream::{self, LocalBoxStream, Stream, StreamExt};
+use http::HeaderMap;
+use http_body::{Body as _, Frame, SizeHint};
+use http_body_util::{BodyExt, BodyStream};
+use hyper::body::Incoming;
+
+pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type Chunk = Result<Frame<Bytes>, BoxError>;
+
+/// The bytes and trailers of a request or a response, in memory or still arriving.
+pub struct Body(Kind);
+
+enum Kind {
+    Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
+    Incoming(Incoming),
+    Stream { frames: LocalBoxStream<'static, Chunk>, left: Option<u64> },
+}
+
+impl Body {
+    pub(crate) fn incoming(body: Incoming) -> Self {
+        if body.is_end_stream() { Self::default() } else { Self(Kind::Incoming(body)) }
+    }
+
+    pub(crate) fn stream(frames: impl Stream<Item = Chunk> + 'static, length: Option<u64>) -> Self {
+        Self(Kind::Stream { frames: frames.fuse().boxed_local(), left: length })
+    }
+
+    /// The bytes that are still to come, if their number is known.
+    pub(crate) fn length(&self) -> Option<u64> {
+        self.size_hint().exact()
+    }
+
+    /// The data, if all of it is in memory.
+    pub(crate) fn whole(&self) -> Option<&Bytes> {
+        if let Kind::Whole { data, .. } = &self.0 { Some(data) } else { None }
+    }
+
+    /// A copy if it is in memory. Otherwise the body itself, leaving one that fails, so that a second reader
+    /// can never mistake it for an empty one.
+    pub(crate) fn copy_or_take(&mut self) -> Self {
+        match &self.0 {
+            Kind::Whole { data, trailers } => {
+                Self(Kind::Whole { data: data.clone(), trailers: trailers.clone() })
+            }
+            _ => {
+                let spent = stream::once(async { Err("the body was already sent".into()) });
+                std::mem::replace(self, Self::stream(spent, None))
+            }
+        }
+    }
+
+    /// Reads it into memory, unless it is longer than `limit`. Either way nothing of it is lost.
+    pub(crate) async fn buffer(&mut self, limit: usize) -> Result<Option<Bytes>, BoxError> {
+        let length = self.length();
+        if length.is_some_and(|length| length > limit as u64) {
+            return Ok(None);
+        }
+        if let Some(data) = self.whole() {
+            return Ok(Some(data.clone()));
+        }
+        let mut rest = self.copy_or_take();
+        let (mut data, mut trailers) = (BytesMut::new(), None);
+        while let Some(frame) = rest.frame().await {
+            match frame?.into_data() {
+                Ok(chunk) => data.extend_from_slice(&chunk),
+                Err(frame) => trailers = frame.into_trailers().ok().map(Box::new),
+            }
+            if data.len() > limit {
+                let read = stream::iter([Ok(Frame::data(data.freeze()))]);
+                *self = Self::stream(read.chain(BodyStream::new(rest)), length);
+                return Ok(None);
+            }
+        }
+        let data = data.freeze();
+        self.0 = Kind::Whole { data: data.clone(), trailers };
+        Ok(Some(data))
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Chunk>> {
+        match &mut self.0 {
+            Kind::Whole { data, .. } if !data.is_empty() => {
+                Poll::Ready(Some(Ok(Frame::data(std::mem::take(data)))))
+            }
+            Kind::Whole { trailers, .. } => {
+                Poll::Ready(trailers.take().map(|trailers| Ok(Frame::trailers(*trailers))))
+            }
+            Kind::Incoming(body) => Pin::new(body).poll_frame(context).map_err(Into::into),
+            Kind::Stream { frames, left } => {
+                let chunk = ready!(frames.poll_next_unpin(context));
+                if let (Some(left), Some(Ok(frame))) = (left, &chunk) {
+                    *left = left.saturating_sub(frame.data_ref().map_or(0, |data| data.len() as u64));
+                }
+                Poll::Ready(chunk)
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.0 {
+            Kind::Whole { data, trailers } => data.is_empty() && trailers.is_none(),
+            Kind::Incoming(body) => body.is_end_stream(),
+            Kind::Stream { .. } => false,
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Kind::Whole { data, trailers: None } => SizeHint::with_exact(data.len() as u64),
+            Kind::Incoming(body) => body.size_hint(),
+            Kind::Stream { left: Some(left), .. } => SizeHint::with_exact(*left),
+            // HTTP/1.1 carries trailers only in a chunked body, which an unknown length brings about.
+            Kind::Whole { .. } | Kind::Stream { .. } => SizeHint::default(),
+        }
+    }
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Bytes::new().into()
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(data: Bytes) -> Self {
+        Self(Kind::Whole { data, trailers: None })
+    }
+}
+
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        Bytes::from(text).into()
+    }
+}
+
+impl From<&'static str> for Body {
+    fn from(text: &'static str) -> Self {
+        Bytes::from(text).into()
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").field("length", &self.length()).finish()
+    }
+}

@@ -1,0 +1,259 @@
+//! The request that travels through predicates and filters.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::net::IpAddr;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use compact_str::CompactString;
+use http::header::HOST;
+use http::uri::PathAndQuery;
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
+use jiff::Timestamp;
+use smallvec::SmallVec;
+
+use super::arrival::Site;
+use super::{Body, BoxError, Failure, Peer, Response, Stop, path};
+use crate::limiting::Ledger;
+use crate::route::Table;
+
+pub(crate) type Variables = Vec<(CompactString, CompactString)>;
+
+/// A client's request, as the filters so far have left it. Its path is normalised.
+pub struct Request {
+    pub(crate) method: Method,
+    pub(crate) version: Version,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Body,
+    pub(crate) course: Course,
+    pub(crate) peer: Rc<Peer>,
+    pub(crate) site: Rc<Site>,
+    client_ip: IpAddr,
+    /// The path and query before any filter.
+    pub(crate) arrived: PathAndQuery,
+    /// The position in the table of the first route that it matched.
+    pub(crate) route: Option<usize>,
+    pub(crate) forwards: u8,
+    /// Decides among weighted routes.
+    pub(crate) draw: u64,
+    pub(crate) ledger: Ledger,
+    /// Headers for whichever response the client gets in the end.
+    pub(crate) reply_headers: Vec<(HeaderName, HeaderValue)>,
+    /// Whether the response now on its way out has them.
+    pub(crate) stamped: bool,
+    pub(crate) max_buffered: usize,
+    /// What only some requests have, such as verified claims or a parsed body.
+    pub(crate) extensions: Extensions,
+    pub(crate) rehearsal: Option<Box<Rehearsal>>,
+}
+
+/// Where a request is going.
+#[derive(Clone)]
+pub(crate) struct Course {
+    target: PathAndQuery,
+    pub(crate) variables: Variables,
+    /// The paths that filters have replaced.
+    pub(crate) earlier: SmallVec<[PathAndQuery; 1]>,
+    /// Replaces the route's whole URL.
+    pub(crate) url: Option<Box<Uri>>,
+    pub(crate) preserves_host: bool,
+    pub(crate) is_prefixed: bool,
+}
+
+/// Makes a request a dry run for `explain` or `replay`: nothing is sent anywhere and nothing waits.
+pub(crate) struct Rehearsal {
+    pub(crate) time: Timestamp,
+    /// Whether a limit's refusal ends the request.
+    pub(crate) enforces: bool,
+    /// What the upstream is taken to answer.
+    pub(crate) status: StatusCode,
+    pub(crate) upstream: Option<String>,
+    pub(crate) notes: Vec<String>,
+}
+
+/// What Retry and fallbacks put back before they run a request again.
+pub(crate) struct Snapshot(HeaderMap, Course);
+
+impl Request {
+    pub(crate) fn arrive(
+        request: http::Request<Body>,
+        peer: &Rc<Peer>,
+        table: &Table,
+    ) -> Result<Self, Failure> {
+        let (http::request::Parts { method, uri, version, mut headers, extensions, .. }, body) =
+            request.into_parts();
+        if headers.get_all(HOST).iter().nth(1).is_some() {
+            return Err(Failure::BadRequest("the request has two Host headers"));
+        }
+        if let Some(host) = uri.authority().and_then(|authority| authority.as_str().try_into().ok()) {
+            headers
+                .try_insert(HOST, host)
+                .map_err(|_| Failure::BadRequest("the request has too many headers"))?;
+        }
+        let site = peer.site(headers.get(HOST))?;
+        if site.host.is_none() && version >= Version::HTTP_11 {
+            return Err(Failure::BadRequest("the request has no Host header"));
+        }
+        let mut target =
+            uri.into_parts().path_and_query.ok_or(Failure::BadRequest("the request has no path"))?;
+        if let Cow::Owned(path) = path::normalise(target.path())? {
+            target = join(&path, target.query())?;
+        }
+        Ok(Self {
+            client_ip: table.trust.client(peer.address.ip(), &headers),
+            arrived: target.clone(),
+            course: Course {
+                target,
+                variables: Vec::new(),
+                earlier: SmallVec::new(),
+                url: None,
+                preserves_host: false,
+                is_prefixed: false,
+            },
+            method,
+            version,
+            headers,
+            body,
+            site,
+            extensions,
+            peer: peer.clone(),
+            route: None,
+            forwards: 0,
+            draw: fastrand::u64(..),
+            ledger: Ledger::default(),
+            reply_headers: Vec::new(),
+            stamped: false,
+            max_buffered: table.bounds.max_buffered_body,
+            rehearsal: None,
+        })
+    }
+
+    /// The method.
+    pub fn method(&self) -> &Method {
+        &self.method
+    }
+
+    /// The path, with reserved characters still escaped.
+    pub fn path(&self) -> &str {
+        self.course.target.path()
+    }
+
+    /// The query, as it came.
+    pub fn query(&self) -> Option<&str> {
+        self.course.target.query()
+    }
+
+    /// The headers.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// The headers, to change.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.headers
+    }
+
+    /// The first value of a header, if it is ASCII text.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// The client's address, found behind any trusted proxies.
+    pub fn client_ip(&self) -> IpAddr {
+        self.client_ip
+    }
+
+    /// What a `Path` or `Host` pattern captured under this name.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.course.variables.iter().rfind(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Replaces the path, which must be escaped already, and keeps the query.
+    pub fn set_path(&mut self, path: &str) -> Result<(), Stop> {
+        if !path.starts_with('/') || path.contains(['?', '#']) {
+            return Err(Failure::Internal("a filter made a path that is not valid").into());
+        }
+        if path::climbs(path) {
+            return Err(Failure::BadRequest("the rewritten path holds a dot segment").into());
+        }
+        let target = join(&path::normalise(path)?, self.query())?;
+        let earlier = std::mem::replace(&mut self.course.target, target);
+        self.course.earlier.push(earlier);
+        Ok(())
+    }
+
+    /// Replaces the query, which must be escaped already.
+    pub fn set_query(&mut self, query: Option<&str>) -> Result<(), Stop> {
+        self.course.target = join(self.path(), query)?;
+        Ok(())
+    }
+
+    /// Reads the whole body, which is still forwarded, and can then be forwarded more than once.
+    /// One above `tollgate.server.max-buffered-body` is refused with 413.
+    pub async fn buffer_body(&mut self) -> Result<Bytes, Stop> {
+        Ok(self.try_buffer_body().await?.ok_or(Failure::BodyTooLarge)?)
+    }
+
+    /// `None` if the body is too large, which leaves it to be streamed once.
+    pub(crate) async fn try_buffer_body(&mut self) -> Result<Option<Bytes>, Failure> {
+        let unreadable = |error: BoxError| {
+            Failure::within(&*error).unwrap_or(Failure::BadRequest("the body is incomplete"))
+        };
+        self.body.buffer(self.max_buffered).await.map_err(unreadable)
+    }
+
+    pub(crate) fn target(&self) -> &PathAndQuery {
+        &self.course.target
+    }
+
+    pub(crate) fn time(&self) -> Timestamp {
+        self.rehearsal.as_ref().map_or_else(Timestamp::now, |rehearsal| rehearsal.time)
+    }
+
+    /// Tells the reader of `explain` something.
+    pub(crate) fn note(&mut self, note: impl FnOnce() -> String) {
+        if let Some(rehearsal) = self.rehearsal.as_mut().filter(|rehearsal| !rehearsal.enforces) {
+            rehearsal.notes.push(note());
+        }
+    }
+
+    pub(crate) fn stamp(&mut self, response: &mut Response) {
+        self.stamped = true;
+        let headers = response.headers_mut();
+        if !self.reply_headers.iter().any(|(name, _)| headers.contains_key(name)) {
+            headers.reserve(self.reply_headers.len());
+            return self
+                .reply_headers
+                .iter()
+                .for_each(|(name, value)| _ = headers.append(name, value.clone()));
+        }
+        // Ours go first, which is what DedupeResponseHeader's RETAIN_FIRST counts on.
+        let theirs = std::mem::replace(headers, self.reply_headers.iter().cloned().collect());
+        theirs.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot {
+        Snapshot(self.headers.clone(), self.course.clone())
+    }
+
+    pub(crate) fn restore(&mut self, snapshot: &Snapshot) {
+        (self.headers, self.course, self.stamped) = (snapshot.0.clone(), snapshot.1.clone(), false);
+    }
+}
+
+fn join(path: &str, query: Option<&str>) -> Result<PathAndQuery, Failure> {
+    let target = query.map_or_else(|| path.to_owned(), |query| [path, "?", query].concat());
+    let valid = PathAndQuery::try_from(target).ok().filter(|target| target.query() == query);
+    valid.ok_or(Failure::Internal("a filter made a URL that is not valid"))
+}
+
+/// Leaves out the headers and the query, which may hold secrets.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("method", &self.method)
+            .field("path", &self.path())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,45 @@
+//! The state that every worker shares and that outlives route tables.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tollgate_limit::Store;
+
+use crate::overload::Load;
+use crate::route::Table;
+
+pub(crate) struct Process {
+    pub(crate) store: Store,
+    pub(crate) table: ArcSwap<Table>,
+    pub(crate) load: Load,
+}
+
+impl Process {
+    pub(crate) fn new(store: Store, table: Table) -> Self {
+        Self { store, table: ArcSwap::from_pointee(table), load: Load::default() }
+    }
+}
+
+type Entries = HashMap<(TypeId, String), Weak<dyn Any + Send + Sync>>;
+
+/// State by name, such as a breaker's, that lives for as long as some route table uses it.
+#[derive(Default)]
+pub(crate) struct Kept(Mutex<Entries>);
+
+impl Kept {
+    pub(crate) fn get<T: Any + Send + Sync>(&self, name: &str, new: impl FnOnce() -> T) -> Arc<T> {
+        let (mut entries, key) = (self.0.lock(), (TypeId::of::<T>(), name.to_owned()));
+        if let Some(known) = entries.get(&key).and_then(|entry| entry.upgrade()?.downcast().ok()) {
+            return known;
+        }
+        if entries.len() == entries.capacity() {
+            entries.retain(|_, entry| entry.strong_count() > 0);
+        }
+        let value = Arc::new(new());
+        entries.insert(key, Arc::downgrade(&value) as _);
+        value
+    }
+}

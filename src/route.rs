@@ -1,0 +1,84 @@
+//! The immutable route table that a configuration compiles to.
+
+mod host_pattern;
+mod index;
+mod path_pattern;
+mod predicate;
+mod read;
+mod segment;
+
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+
+use self::index::Index;
+pub(crate) use self::path_pattern::PathPattern;
+pub use self::predicate::Predicate;
+pub(crate) use self::predicate::{Conditions, PredicateSettings, parse_network};
+pub(crate) use self::read::RouteReader;
+use crate::auth::Authentication;
+use crate::cors::CorsRules;
+use crate::filter::{Filter, ResponseCache};
+use crate::limiting::Policy;
+use crate::message::{Request, Trust};
+use crate::overload::Overload;
+use crate::server::Bounds;
+use crate::upstream::{ClientSettings, Service, Target, Timeouts};
+
+/// Everything that a reload replaces.
+pub(crate) struct Table {
+    pub(crate) routes: Routes,
+    /// Every limit that is declared or that a route has.
+    pub(crate) limits: Vec<Arc<Policy>>,
+    /// Every `lb://` service that a route names.
+    pub(crate) services: Vec<Arc<Service>>,
+    pub(crate) authentication: Option<Authentication>,
+    pub(crate) cors: CorsRules,
+    pub(crate) trust: Trust,
+    pub(crate) client: ClientSettings,
+    pub(crate) tls: Option<Arc<ServerConfig>>,
+    pub(crate) bounds: Bounds,
+    pub(crate) overload: Overload,
+}
+
+pub(crate) struct Route {
+    pub(crate) id: String,
+    /// As it was written, without a user's name or password.
+    pub(crate) uri: String,
+    pub(crate) order: i32,
+    pub(crate) metadata: Vec<(String, String)>,
+    pub(crate) conditions: Conditions,
+    pub(crate) filters: Vec<Arc<dyn Filter>>,
+    /// The names of the filters, in the order in which they run.
+    pub(crate) filter_names: Vec<String>,
+    pub(crate) limits: Vec<Arc<Policy>>,
+    /// Whether it may hand a request to another route.
+    pub(crate) forwards: bool,
+    pub(crate) cache: Option<Arc<ResponseCache>>,
+    pub(crate) target: Target,
+    pub(crate) timeouts: Timeouts,
+}
+
+/// Routes in the order in which they are tried.
+pub(crate) struct Routes {
+    pub(crate) all: Vec<Route>,
+    index: Index,
+}
+
+impl Routes {
+    pub(crate) fn new(mut all: Vec<Route>) -> Self {
+        all.sort_by_key(|route| route.order);
+        Self { index: Index::new(all.iter().map(|route| &route.conditions)), all }
+    }
+
+    /// The first route that matches, and its position.
+    pub(crate) fn find(&self, request: &Request) -> Option<(usize, &Route)> {
+        let matches = |position: usize| self.all[position].conditions.all_hold(request);
+        self.index.first(request, matches).map(|position| (position, &self.all[position]))
+    }
+
+    /// Whether some route's `Path` predicates accept this path.
+    pub(crate) fn serve_path(&self, path: &str) -> impl Iterator<Item = &Route> {
+        self.all.iter().filter(move |route| route.conditions.accept_path(path))
+    }
+}

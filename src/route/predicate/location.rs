@@ -1,0 +1,84 @@
+//! `Path` and `Host`.
+
+use tollgate_config::Call;
+
+use super::{Predicate, gather};
+use crate::compile::Context;
+use crate::message::{Request, Variables, path};
+use crate::route::PathPattern;
+use crate::route::host_pattern::{HostPattern, without_port};
+
+pub(super) struct Paths {
+    pub(super) patterns: Vec<PathPattern>,
+    captures: bool,
+}
+
+impl Paths {
+    pub(super) fn read(call: &Call<'_>, context: &Context<'_>) -> Option<Self> {
+        let named_flag =
+            call.get("matchTrailingSlash").or_else(|| call.get("matchOptionalTrailingSeparator"));
+        let mut values = call.gather();
+        let is_flag = |text: &str| ["true", "false"].contains(&text.trim().to_lowercase().as_str());
+        let flag = values.pop_if(|last| is_flag(last.text())).or(named_flag);
+        let accepts_final_slash = flag.map_or(Some(true), |flag| flag.boolean())?;
+        if values.is_empty() {
+            call.name().error("Path has no pattern", "write for example Path=/user/**");
+        }
+        let base = &context.predicates.base_path;
+        let mut patterns = Vec::new();
+        for value in values {
+            if !value.text().trim().starts_with('/') && base.is_empty() {
+                value.warn(
+                    format!("the pattern {} never matches, here or in Spring", value.text()),
+                    "start it with /",
+                );
+                continue;
+            }
+            let rooted = |text: &str| format!("{base}/{}", text.strip_prefix('/').unwrap_or(text));
+            patterns.extend(value.convert(|text| PathPattern::parse(&rooted(text), accepts_final_slash)));
+        }
+        Some(Self { captures: patterns.iter().any(|pattern| pattern.names().next().is_some()), patterns })
+    }
+
+    pub(super) fn capture(&self, request: &Request, variables: &mut Variables) {
+        if self.captures {
+            let segments = path::segments(request.path());
+            self.patterns.iter().any(|pattern| pattern.capture(&segments, variables));
+        }
+    }
+}
+
+impl Predicate for Paths {
+    fn test(&self, request: &Request) -> bool {
+        let segments = path::segments(request.path());
+        self.patterns.iter().any(|pattern| pattern.matches_segments(&segments))
+    }
+}
+
+pub(super) struct Hosts {
+    pub(super) patterns: Vec<HostPattern>,
+    includes_port: bool,
+}
+
+impl Hosts {
+    pub(super) fn read(call: &Call<'_>, context: &Context<'_>) -> Option<Self> {
+        let patterns = gather(call, "**.example.org", HostPattern::parse)?;
+        Some(Self { patterns, includes_port: context.predicates.host_includes_port })
+    }
+
+    fn find(&self, request: &Request) -> Option<Variables> {
+        let host = request.header("host")?;
+        let host = if self.includes_port { host } else { without_port(host) };
+        self.patterns.iter().find_map(|pattern| pattern.capture(host))
+    }
+
+    pub(super) fn capture(&self, request: &Request, variables: &mut Variables) {
+        variables.extend(self.find(request).unwrap_or_default());
+    }
+}
+
+impl Predicate for Hosts {
+    fn test(&self, request: &Request) -> bool {
+        self.find(request).is_some()
+    }
+}

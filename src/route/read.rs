@@ -1,0 +1,156 @@
+//! Reading lists of routes.
+
+use std::collections::HashSet;
+
+use sha2::{Digest, Sha256};
+use tollgate_config::{Call, Node, Value};
+
+use super::{Conditions, Route, Routes};
+use crate::compile::{Context, flag, list_with_warning};
+use crate::cors::CorsRules;
+use crate::filter::Scope;
+use crate::limiting::Catalog;
+use crate::upstream::{Target, Timeouts, without_login};
+
+pub(crate) struct RouteReader<'c, 'a> {
+    context: &'c Context<'a>,
+    catalog: &'c Catalog<'a>,
+    timeouts: Timeouts,
+    drops_broken: bool,
+    ids: HashSet<String>,
+    routes: Vec<Route>,
+    cors: CorsRules,
+}
+
+/// The fields that both notations of a route have.
+struct Written<'n> {
+    id: Option<Value<'n>>,
+    uri: Option<Value<'n>>,
+    predicates: Vec<Call<'n>>,
+}
+
+impl<'c, 'a> RouteReader<'c, 'a> {
+    pub(crate) fn new(context: &'c Context<'a>, catalog: &'c Catalog<'a>) -> Self {
+        Self {
+            context,
+            catalog,
+            timeouts: Timeouts::read(&context.gateway.get("httpclient")),
+            drops_broken: flag(&context.gateway.get("fail-on-route-definition-error")) == Some(false),
+            ids: HashSet::new(),
+            routes: Vec::new(),
+            cors: CorsRules::default(),
+        }
+    }
+
+    /// `may_match_all` accepts a route with no predicates, as Spring does outside its files.
+    pub(crate) fn read_list(&mut self, list: &Node<'_>, may_match_all: bool) {
+        for node in list_with_warning(list) {
+            if flag(&node.get("enabled")) == Some(false) {
+                node.accept();
+                continue;
+            }
+            let route = node.properties().leniently(self.drops_broken, || self.read(&node, may_match_all));
+            if route.is_none() {
+                ["predicates", "filters", "metadata"].iter().for_each(|field| node.get(field).accept());
+                if self.drops_broken {
+                    node.warn("this route is left out, since fail-on-route-definition-error is false", "");
+                }
+            }
+            self.routes.extend(route);
+        }
+    }
+
+    pub(crate) fn finish(self) -> (Routes, CorsRules) {
+        (Routes::new(self.routes), self.cors)
+    }
+
+    fn read(&mut self, node: &Node<'_>, may_match_all: bool) -> Option<Route> {
+        let Written { id, uri, predicates } = written(node)?;
+        let conditions = Conditions::read(&predicates, self.context, false);
+        let id = self.claim_id(id.as_ref(), &node.get("predicates"), &conditions);
+        let order = node.get("order").value().map_or(Some(0), |order| order.number(i32::MIN..=i32::MAX));
+        if uri.is_none() {
+            node.error(format!("the route {id} has no uri"), "add for example `uri: http://127.0.0.1:9001`");
+        }
+        let target = uri.as_ref().and_then(|uri| Target::read(uri, self.context));
+        let listed = list_with_warning(&node.get("filters"));
+        let calls: Vec<_> = listed.iter().filter_map(Call::read).collect();
+        let scope =
+            Scope::new(self.context, self.catalog, &id, conditions.variable_names().cloned().collect());
+        let chain = scope.build(&calls, target.as_ref().and_then(Target::forward_path));
+
+        let metadata = node.get("metadata");
+        let timeouts = self.timeouts.for_route(&metadata);
+        self.cors.add_route(&metadata.get("cors"), conditions.path_patterns().next());
+        metadata.accept();
+        if predicates.is_empty() && !may_match_all {
+            node.error(
+                format!("the route {id} has no predicates"),
+                "add for example `predicates: [Path=/**]`",
+            );
+            return None;
+        }
+        let chain = chain.filter(|_| conditions.is_whole() && calls.len() == listed.len())?;
+        Some(Route {
+            uri: without_login(uri?.text().trim()),
+            order: order?,
+            metadata: metadata
+                .flatten()
+                .into_iter()
+                .map(|(name, value)| (name, value.text().to_owned()))
+                .collect(),
+            filters: chain.filters,
+            filter_names: chain.names,
+            limits: chain.limits,
+            forwards: chain.forwards,
+            cache: chain.cache,
+            target: target?,
+            id,
+            conditions,
+            timeouts,
+        })
+    }
+
+    /// A route with no id is named after its predicates, so that replicas share its buckets.
+    fn claim_id(&mut self, id: Option<&Value<'_>>, predicates: &Node<'_>, conditions: &Conditions) -> String {
+        if let Some(id) = id {
+            if !self.ids.insert(id.text().to_owned()) {
+                id.warn(
+                    format!("two routes have the id {}, so they share their buckets", id.text()),
+                    "rename one",
+                );
+            }
+            return id.text().to_owned();
+        }
+        let mut digest = Sha256::new().chain_update(conditions.texts.join("\n"));
+        predicates.flatten().values().for_each(|value| digest.update(value.text()));
+        loop {
+            let id = digest.clone().finalize()[..4]
+                .iter()
+                .fold("route-".to_owned(), |id, byte| format!("{id}{byte:02x}"));
+            if self.ids.insert(id.clone()) {
+                return id;
+            }
+            digest.update(b"again");
+        }
+    }
+}
+
+/// A route is a map, or one string: `id=uri,Predicate=argument,…`.
+fn written<'n>(node: &Node<'n>) -> Option<Written<'n>> {
+    let Some(line) = node.value() else {
+        let listed = node.get("predicates").list();
+        let predicates: Vec<_> = listed.iter().filter_map(Call::read).collect();
+        let (id, uri) = (node.get("id").value(), node.get("uri").value());
+        return (predicates.len() == listed.len()).then_some(Written { id, uri, predicates });
+    };
+    let split =
+        |text: &str| text.split_once('=').map(|(id, rest)| (line.with_text(id), line.with_text(rest)));
+    let (id, rest) = line.convert(|text| split(text).ok_or("write a map with id, uri and predicates"))?;
+    let mut pieces = rest.split(',').into_iter();
+    Some(Written {
+        id: Some(id),
+        uri: pieces.next(),
+        predicates: pieces.map(|piece| Call::from_shortcut(&piece)).collect(),
+    })
+}

@@ -1,0 +1,120 @@
+//! The listener and the worker threads, each with a runtime of its own.
+
+mod accept;
+mod bounds;
+mod connection;
+mod reply;
+mod tunnel;
+mod watchdog;
+mod worker;
+
+use std::io;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use tokio::runtime::{Builder, Handle, LocalOptions};
+use tokio::sync::{mpsc, oneshot, watch};
+
+pub(crate) use self::accept::listen;
+pub(crate) use self::bounds::Bounds;
+use self::worker::{Assignment, Worker};
+use crate::process::Process;
+
+/// Accepted connections that wait for one worker.
+const HANDOFF_QUEUE: usize = 1024;
+/// They only resolve names.
+const BLOCKING_THREADS: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Phase {
+    Serving,
+    Draining,
+    Done,
+}
+
+/// Runs HTTP/2's tasks on the worker that owns the connection.
+#[derive(Clone, Copy)]
+pub(crate) struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, future: F) {
+        tokio::task::spawn_local(future);
+    }
+}
+
+/// Worker threads that wait to be told what to serve.
+pub(crate) struct Workers {
+    /// The first worker's. The store runs there, which spares a lone worker every hop between threads.
+    pub(crate) runtime: Handle,
+    assignments: Vec<oneshot::Sender<Assignment>>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+pub(crate) struct Server {
+    phase: watch::Sender<Phase>,
+    /// Closes once every worker has drained.
+    drained: mpsc::Receiver<()>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Workers {
+    pub(crate) async fn spawn(count: usize) -> io::Result<Self> {
+        let (mut runtimes, mut assignments, mut threads) = (Vec::new(), Vec::new(), Vec::new());
+        for number in 0..count {
+            let ((tell, told), (assign, assigned)) = (oneshot::channel(), oneshot::channel());
+            threads.push(std::thread::Builder::new().name(format!("tollgate-{number}")).spawn(
+                move || {
+                    let mut builder = Builder::new_current_thread();
+                    match builder
+                        .enable_all()
+                        .max_blocking_threads(BLOCKING_THREADS)
+                        .build_local(LocalOptions::default())
+                    {
+                        Ok(runtime) => {
+                            let _ = tell.send(Ok(runtime.handle().clone()));
+                            runtime.block_on(async { Some(Worker::run(assigned.await.ok()?).await) });
+                            runtime.shutdown_background();
+                        }
+                        Err(why) => _ = tell.send(Err(why)),
+                    }
+                },
+            )?);
+            runtimes.push(told.await.map_err(io::Error::other)??);
+            assignments.push(assign);
+        }
+        let runtime = runtimes.into_iter().next().ok_or_else(|| io::Error::other("there are no workers"))?;
+        Ok(Self { runtime, assignments, threads })
+    }
+
+    pub(crate) fn serve(self, listener: TcpListener, process: &Arc<Process>) -> io::Result<Server> {
+        let (phase, (draining, drained)) = (watch::Sender::new(Phase::Serving), mpsc::channel(1));
+        let mut queues = Vec::new();
+        for assign in self.assignments {
+            let (queue, arrivals) = mpsc::channel(HANDOFF_QUEUE);
+            queues.push(queue);
+            let _ = assign.send(Assignment {
+                process: process.clone(),
+                arrivals,
+                phase: phase.subscribe(),
+                draining: draining.clone(),
+            });
+        }
+        let _entered = self.runtime.enter();
+        self.runtime.spawn(accept::run(listener.try_into()?, process.clone(), queues, phase.subscribe()));
+        Ok(Server { phase, drained, threads: self.threads })
+    }
+}
+
+impl Server {
+    /// Stops accepting, and waits for the requests in flight, up to the shutdown timeout.
+    pub(crate) async fn drain(&mut self) {
+        self.phase.send_replace(Phase::Draining);
+        self.drained.recv().await;
+    }
+
+    pub(crate) fn end(self) {
+        self.phase.send_replace(Phase::Done);
+        self.threads.into_iter().for_each(|thread| _ = thread.join());
+    }
+}

@@ -1,0 +1,81 @@
+//! Accepting connections and dealing them out to the workers.
+
+use std::io;
+use std::net::{Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use socket2::{Domain, Socket, Type};
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, watch};
+
+use super::Phase;
+use crate::compile::Settings;
+use crate::observe::Occasional;
+use crate::overload::Seat;
+use crate::process::Process;
+
+const BACKLOG: i32 = 4096;
+/// Gives other connections time to close when file descriptors have run out.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+pub(super) struct Arrival {
+    pub(super) stream: std::net::TcpStream,
+    pub(super) peer: SocketAddr,
+    pub(super) seat: Seat,
+}
+
+pub(crate) fn listen(settings: &Settings) -> io::Result<std::net::TcpListener> {
+    match settings.address {
+        Some(_) => bind(settings.socket_address()),
+        None => {
+            bind((Ipv6Addr::UNSPECIFIED, settings.port).into()).or_else(|_| bind(settings.socket_address()))
+        }
+    }
+}
+
+fn bind(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    if address.is_ipv6() {
+        socket.set_only_v6(false)?;
+    }
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    // Accepted connections inherit it.
+    socket.set_tcp_nodelay(true)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
+}
+
+pub(super) async fn run(
+    listener: TcpListener,
+    process: Arc<Process>,
+    queues: Vec<mpsc::Sender<Arrival>>,
+    mut phase: watch::Receiver<Phase>,
+) {
+    let complaints = Occasional::new();
+    for queue in queues.iter().cycle() {
+        let accepted = tokio::select! {
+            biased;
+            _ = phase.changed() => return,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
+            Ok((stream, peer)) => {
+                if let Some(seat) = Seat::take(&process, peer.ip().to_canonical()) {
+                    let _ = queue.send(Arrival { stream, peer, seat }).await;
+                }
+            }
+            Err(why) if why.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(why) => {
+                if complaints.is_due() {
+                    tracing::error!(
+                        "cannot accept connections: {why}; raise the limit on open files, or lower tollgate.overload.max-connections"
+                    );
+                }
+                tokio::time::sleep(PAUSE_AFTER_ERROR).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! From hyper's request to hyper's response.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream;
+use http::header::CONNECTION;
+use http::{HeaderValue, StatusCode, Version};
+use http_body::{Frame, SizeHint};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::{Instant, timeout};
+use tollgate_limit::Receipt;
+
+use super::connection::Client;
+use super::tunnel;
+use super::watchdog::Busy;
+use crate::exchange;
+use crate::limiting::{Direction, Pacer};
+use crate::message::{Body, BoxError, Failure, Request};
+use crate::overload::Flight;
+use crate::route::Table;
+use crate::upstream::is_grpc;
+
+/// A body must average 500 bytes a second, so that a trickle cannot hold a request open.
+const EARNED_PER_BYTE: Duration = Duration::from_millis(2);
+
+/// What a request holds until its response has been sent.
+pub(super) struct Hold {
+    pub(super) busy: Busy,
+    _flight: Flight,
+    _slots: Vec<Receipt>,
+}
+
+pub(super) struct Outgoing {
+    body: Body,
+    _hold: Option<Hold>,
+}
+
+pub(super) async fn to(
+    request: http::Request<Incoming>,
+    client: Rc<Client>,
+) -> Result<http::Response<Outgoing>, Infallible> {
+    let (process, table) = (&client.worker.process, client.worker.table());
+    let busy = client.activity.begin(request.version() == Version::HTTP_2);
+    let (mut request, flight) = match admit(request, &client, &table) {
+        Ok(admitted) => admitted,
+        Err(failure) => return Ok(turn_away(failure)),
+    };
+    let mut response = exchange::handle(&mut request, process, &table).await;
+    let hold = Hold { busy, _flight: flight, _slots: request.ledger.close(&response) };
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        tunnel::open(&mut request, &mut response, hold);
+        return Ok(response.map(|body| Outgoing { body, _hold: None }));
+    }
+    let pacers = request.ledger.pacers(Direction::Download);
+    Ok(response.map(|body| Outgoing { body: Pacer::pace(pacers, body), _hold: Some(hold) }))
+}
+
+fn admit(
+    request: http::Request<Incoming>,
+    client: &Client,
+    table: &Table,
+) -> Result<(Request, Flight), Failure> {
+    if client.activity.seat.is_turned_away {
+        return Err(Failure::Overloaded);
+    }
+    if request.version() == Version::HTTP_2 && !table.bounds.speaks_http2 {
+        return Err(Failure::BadRequest("HTTP/2 is switched off"));
+    }
+    table.bounds.check(&request)?;
+    let flight = Flight::begin(&client.worker.process, &table.overload)?;
+    let mut request = Request::arrive(request.map(Body::incoming), &client.peer, table)?;
+    // A gRPC stream may be silent for as long as it likes.
+    if request.body.whole().is_none() && !is_grpc(&request) {
+        request.body = with_timeout(std::mem::take(&mut request.body), table.bounds.body_timeout);
+    }
+    Ok((request, flight))
+}
+
+fn turn_away(failure: Failure) -> http::Response<Outgoing> {
+    let mut response = failure.page("");
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    response.map(|body| Outgoing { body, _hold: None })
+}
+
+/// Only the time spent waiting for the client counts.
+fn with_timeout(body: Body, limit: Duration) -> Body {
+    let length = body.length();
+    let frames = stream::try_unfold((body, limit), move |(mut body, patience)| async move {
+        let started = Instant::now();
+        let frame = timeout(patience, body.frame()).await.map_err(|_| Failure::BodyTimeout)?.transpose()?;
+        let bytes = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
+        let earned = EARNED_PER_BYTE * u32::try_from(bytes).unwrap_or(u32::MAX);
+        let patience = (patience.saturating_sub(started.elapsed()) + earned).min(limit);
+        Ok::<_, BoxError>(frame.map(|frame| (frame, (body, patience))))
+    });
+    Body::stream(frames, length)
+}
+
+impl http_body::Body for Outgoing {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        Pin::new(&mut self.body).poll_frame(context)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,55 @@
+//! Relaying a WebSocket's bytes once both sides have switched.
+
+use std::io;
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
+
+use super::reply::Hold;
+use crate::limiting::{Direction, Pacer};
+use crate::message::{Request, Response};
+
+const BUFFER: usize = 8 << 10;
+
+pub(super) fn open(request: &mut Request, response: &mut Response, hold: Hold) {
+    let sides = (request.extensions.remove::<OnUpgrade>(), response.extensions_mut().remove::<OnUpgrade>());
+    let (Some(client), Some(upstream)) = sides else { return };
+    let [uploads, downloads] = [Direction::Upload, Direction::Download].map(|way| request.ledger.pacers(way));
+    tokio::task::spawn_local(async move {
+        let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
+        let ((from_client, to_client), (from_upstream, to_upstream)) =
+            (split(TokioIo::new(client)), split(TokioIo::new(upstream)));
+        // WebSocket has no use for half a connection, so either side's end is the end.
+        let both = async {
+            tokio::select! {
+                _ = relay(from_client, to_upstream, &uploads) => {}
+                _ = relay(from_upstream, to_client, &downloads) => {}
+            }
+        };
+        let hold = hold;
+        hold.busy.0.guard(both, |_| {}).await;
+    });
+}
+
+async fn relay(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    pacers: &[Pacer],
+) -> io::Result<()> {
+    let mut buffer = vec![0; BUFFER];
+    loop {
+        let length = from.read(&mut buffer).await?;
+        let mut data = &buffer[..length];
+        if data.is_empty() {
+            return to.shutdown().await;
+        }
+        while !data.is_empty() {
+            let (piece, rest) =
+                data.split_at(Pacer::admit(pacers, data.len()).await.map_err(io::Error::other)?);
+            to.write_all(piece).await?;
+            to.flush().await?;
+            data = rest;
+        }
+    }
+}

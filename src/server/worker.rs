@@ -1,0 +1,74 @@
+//! One thread's share of the connections.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::task::spawn_local;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+
+use super::accept::Arrival;
+use super::watchdog::{Order, Watchdog};
+use super::{Phase, connection};
+use crate::process::Process;
+use crate::route::Table;
+use crate::upstream::close_idle_connections;
+
+const SWEEP_EVERY: Duration = Duration::from_millis(250);
+const WHILE_DRAINING: Duration = Duration::from_millis(10);
+
+pub(super) struct Assignment {
+    pub(super) process: Arc<Process>,
+    pub(super) arrivals: mpsc::Receiver<Arrival>,
+    pub(super) phase: watch::Receiver<Phase>,
+    /// Dropped once this worker has drained.
+    pub(super) draining: mpsc::Sender<()>,
+}
+
+pub(super) struct Worker {
+    pub(super) process: Arc<Process>,
+    /// Counted by this thread alone, so that workers do not contend for the table's count.
+    table: RefCell<Rc<Arc<Table>>>,
+}
+
+impl Worker {
+    pub(super) async fn run(Assignment { process, mut arrivals, mut phase, draining }: Assignment) {
+        let worker = Rc::new(Self { table: RefCell::new(Rc::new(process.table.load_full())), process });
+        let (mut watchdog, mut sweeps) = (Watchdog::default(), interval(SWEEP_EVERY));
+        sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                arrival = arrivals.recv() => {
+                    // The queue closes when the acceptor stops.
+                    let Some(Arrival { stream, peer, seat }) = arrival else { break };
+                    spawn_local(connection::serve(stream, peer, watchdog.watch(seat), worker.clone()));
+                }
+                _ = sweeps.tick() => {
+                    let table = worker.table();
+                    watchdog.sweep(&table.bounds);
+                    close_idle_connections(table.client.max_idle);
+                }
+            }
+        }
+        let deadline = Instant::now() + worker.table().bounds.shutdown_timeout;
+        while watchdog.sweep(&worker.table().bounds) > 0 && Instant::now() < deadline {
+            watchdog.order_all(Order::Finish);
+            sleep(WHILE_DRAINING).await;
+        }
+        // The requests that are cut off give back their slots as they are dropped.
+        watchdog.order_all(Order::Abort);
+        sleep(WHILE_DRAINING).await;
+        drop(draining);
+        let _ = phase.wait_for(|phase| *phase == Phase::Done).await;
+    }
+
+    pub(super) fn table(&self) -> Rc<Arc<Table>> {
+        let (current, mut held) = (self.process.table.load(), self.table.borrow_mut());
+        if !Arc::ptr_eq(&current, &held) {
+            *held = Rc::new(Arc::clone(&current));
+        }
+        held.clone()
+    }
+}
