@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
@@ -15,11 +16,32 @@ pub(crate) struct Process {
     pub(crate) store: Store,
     pub(crate) table: ArcSwap<Table>,
     pub(crate) load: Load,
+    pub(crate) reloads: Reloads,
+}
+
+#[derive(Default)]
+pub(crate) struct Reloads {
+    pub(crate) applied: AtomicU64,
+    pub(crate) rejected: AtomicU64,
+    /// Whether what runs is older than what is written.
+    pub(crate) is_behind: AtomicBool,
+}
+
+impl Reloads {
+    pub(crate) fn record(&self, is_applied: bool) {
+        if is_applied { &self.applied } else { &self.rejected }.fetch_add(1, Relaxed);
+        self.is_behind.store(!is_applied, Relaxed);
+    }
 }
 
 impl Process {
     pub(crate) fn new(store: Store, table: Table) -> Self {
-        Self { store, table: ArcSwap::from_pointee(table), load: Load::default() }
+        Self {
+            store,
+            table: ArcSwap::from_pointee(table),
+            load: Load::default(),
+            reloads: Reloads::default(),
+        }
     }
 }
 

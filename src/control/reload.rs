@@ -119,6 +119,7 @@ impl Reloader {
                 Cause::File | Cause::Signal => true,
             };
             if is_outdated && let Err(error) = self.reload(process, cause).await {
+                process.reloads.record(false);
                 tracing::error!("the running configuration stays, since the new one has problems:\n{error}");
             }
         }
@@ -136,6 +137,7 @@ impl Reloader {
         }
         process.table.store(Arc::new(table));
         process.store.forget_refusals();
+        process.reloads.record(true);
         self.log_warnings(report);
         for name in self.settings.differences(&settings) {
             tracing::warn!("{name} has changed, which takes effect only at a restart");

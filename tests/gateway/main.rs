@@ -2,10 +2,15 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
 
+mod admin;
 mod commands;
+mod filters;
+mod fleet;
 mod keys;
 mod library;
+mod limits;
 mod proxy;
 mod routing;
 mod spring_limiter;
+mod stores;
 mod support;

@@ -1,0 +1,1 @@
+//! Filters, CORS and authentication.

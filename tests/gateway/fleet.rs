@@ -1,0 +1,1 @@
+//! Reloads, protocols, shutdown and slow or oversized clients.

@@ -1,0 +1,1 @@
+//! Named limits, on both stores.
