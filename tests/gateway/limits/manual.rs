@@ -1,0 +1,49 @@
+//! What the manual shows works, and what makes no sense is said to.
+
+use crate::support::*;
+
+const RECIPES: &str = include_str!("../../../docs/recipes.md");
+
+fn snippets(page: &str) -> Vec<&str> {
+    page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect()
+}
+
+#[test]
+fn every_snippet_loads_without_a_warning() {
+    let pages = [RECIPES, include_str!("../../../docs/limits.md"), include_str!("../../../README.md")];
+    assert!(snippets(RECIPES).len() >= 8);
+    for snippet in pages.into_iter().flat_map(snippets) {
+        let folder = Folder::with(snippet);
+        if !snippet.contains("routes:") {
+            folder.write("application.properties", "spring.cloud.gateway.routes[0]=all=no://op,Path=/**");
+        }
+        let output = folder
+            .command(&["check", "--strict"])
+            .env("JWT_SECRET", "a secret of thirty-two bytes, or more")
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{snippet}\n{}", String::from_utf8_lossy(&output.stdout));
+    }
+}
+
+#[test]
+fn a_limit_that_makes_no_sense_is_reported_in_plain_words() {
+    for (limit, words) in [
+        ("rate: 10/s, burst: 2, cost: 3", "no request could ever pass"),
+        ("rate: 10/s, max-wait: 1s", "does not queue"),
+        ("rate: 10/0s", "the period is zero"),
+        ("key: '{ip}'", "neither a rate nor a concurrency"),
+        ("rate: 10/s, concurrency: 2", "both a rate and a concurrency"),
+        ("rate: 10/month", "only a fixed window"),
+        ("rate: 10/s, burst: 5, algorithm: sliding-window", "has no burst"),
+        ("rate: 10/s, over-limit: fallback", "no fallback-uri"),
+        ("rate: 10/s, key: '{heder.x}'", "did you mean header?"),
+        ("rate: 10/s, key: {ip}", "put the template in quotes"),
+        ("rate: 10/s, key: '{jwt.sub}'", "needs a verified token"),
+        ("rate: 10/s, plans: {gold: {rate: 20/s}}", "which plan"),
+        ("rate: 10/s, brust: 20", "did you mean tollgate.limits.a.burst?"),
+    ] {
+        let output = Folder::with(&format!("tollgate.limits.a: {{{limit}}}")).run(&["check"]);
+        assert!(output.code == 1 && output.stdout.contains(words), "{limit}: {}", output.stdout);
+    }
+}
