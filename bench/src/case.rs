@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod cost;
+mod endurance;
 mod latency;
 mod rounds;
 mod start;
@@ -39,9 +40,18 @@ pub(crate) enum Case {
     Accuracy,
     /// From exec to the first 200 through the gateway
     Start,
+    /// Ten minutes of 100,000 keys, with a reload every 5 s and Redis away for 5 s of each minute
+    Soak,
+    /// Ten million keys, each limited to one request a day, against the default cap on buckets
+    NewKeys,
 }
 
 impl Case {
+    /// Whether it runs only when it is named.
+    pub(crate) fn is_long(self) -> bool {
+        matches!(self, Self::Soak | Self::NewKeys)
+    }
+
     /// The contenders that `options` leave in this case.
     pub(crate) fn entries(self, options: &Options) -> Vec<Entry> {
         let mut entries = self.all_entries();
@@ -92,6 +102,8 @@ impl Case {
                 against(redis(Variant::Plain), NginxLua),
             ],
             Self::Accuracy => vec![alone(redis(Variant::Plain))],
+            Self::Soak => vec![alone(redis(Variant::Metrics))],
+            Self::NewKeys => vec![alone(memory(Variant::Daily))],
             Self::Start => vec![alone(memory(Variant::Plain)), alone(redis(Variant::Plain))],
         }
     }
@@ -106,6 +118,8 @@ impl Case {
             Self::Latency => latency::run(rig, &entries),
             Self::Accuracy => accuracy::run(rig, &entries),
             Self::Start => start::run(rig, &entries),
+            Self::Soak => entries.iter().map(|entry| endurance::soak(rig, entry)).collect(),
+            Self::NewKeys => entries.iter().map(|entry| endurance::new_keys(rig, entry)).collect(),
         }?;
         let value = self.to_possible_value().unwrap_or_default();
         Ok(format!("{}. {results}", value.get_help().cloned().unwrap_or_default()))

@@ -23,6 +23,8 @@ pub(crate) enum Variant {
     Plain,
     NoLeases,
     Metrics,
+    /// One request a day for each key, so that no bucket fills up and goes.
+    Daily,
     /// This many routes in all, with the matching one last.
     Routes(u32),
     /// This many workers, free to use any core.
@@ -57,6 +59,7 @@ impl fmt::Display for Variant {
         match self {
             Self::Plain => Ok(()),
             Self::NoLeases => write!(f, ", no leases"),
+            Self::Daily => write!(f, ", daily limit"),
             Self::Metrics => write!(f, ", metrics on"),
             Self::Routes(count) => write!(f, ", {count} routes"),
             Self::Workers(1) => write!(f, ", 1 worker"),

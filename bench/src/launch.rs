@@ -107,6 +107,10 @@ fn tollgate(store: Store, variant: Variant, wiring: &Wiring, options: &Options) 
         Variant::Plain => {}
         Variant::NoLeases => settings.push("tollgate.redis.leases: false".to_owned()),
         Variant::Metrics => settings.push(format!("tollgate.admin.port: {}", wiring.admin_port)),
+        Variant::Daily => settings.extend(words(&[
+            "tollgate.default-filters: [Limit=daily]",
+            "tollgate.limits.daily: {key: '{header.token}', rate: 1/day}",
+        ])),
         Variant::Routes(count) => routes = count,
         Variant::Workers(count) => workers = count,
     }

@@ -9,7 +9,7 @@ use crate::case::Case;
 /// Measures Tollgate beside its peers on loopback, and prints Markdown tables.
 #[derive(Parser)]
 pub(crate) struct Options {
-    /// A case to run (repeatable) [default: all]
+    /// A case to run (repeatable) [default: all but soak and new-keys]
     #[arg(long = "case", value_name = "NAME")]
     cases: Vec<Case>,
     /// Keep the contenders whose name contains this, in any letter case (repeatable)
@@ -37,7 +37,8 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn cases(&self) -> Vec<Case> {
-        if self.cases.is_empty() { Case::value_variants().to_vec() } else { self.cases.clone() }
+        let short = Case::value_variants().iter().copied().filter(|case| !case.is_long());
+        if self.cases.is_empty() { short.collect() } else { self.cases.clone() }
     }
 
     pub(crate) fn selects(&self, name: &str) -> bool {

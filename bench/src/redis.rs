@@ -19,6 +19,10 @@ pub(crate) struct Redis {
 impl Redis {
     pub(crate) fn start(rig: &Rig) -> Result<Self> {
         let [port] = free_ports()?;
+        Self::start_on(rig, port)
+    }
+
+    pub(crate) fn start_on(rig: &Rig, port: u16) -> Result<Self> {
         let process = Process::serve(launch::redis(port), Some(rig.cores.load), port)
             .map_err(|error| format!("Redis: {error}"))?;
         Ok(Self { process, port })

@@ -11,7 +11,7 @@ end
 function init(arguments)
     local keys = tonumber(arguments[1])
     if keys > 1 then
-        wrk.headers.token = "KEY"
+        wrk.headers.token = (wrk.headers.token or "") .. "KEY"
         local before, after = wrk.format():match("^(.*)KEY(.*)$")
         local key = 0
         request = function()

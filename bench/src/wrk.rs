@@ -25,6 +25,8 @@ pub(crate) enum Keys<'a> {
     One(&'a str),
     /// This many tokens, in turn.
     Many(u32),
+    /// A new token each time, with this prefix.
+    Fresh(&'a str),
 }
 
 #[derive(Default)]
@@ -44,6 +46,7 @@ impl Load<'_> {
         script.write_all(include_bytes!("wrk.lua"))?;
         let (token, keys) = match self.keys {
             Keys::One(token) => (token, 1),
+            Keys::Fresh(prefix) => (prefix, u32::MAX),
             Keys::Many(count) => ("", count),
         };
         let output = output_of(
