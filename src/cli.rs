@@ -56,10 +56,16 @@ fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("write KEY=VALUE")
 }
 
+/// Kubernetes sets `TOLLGATE_ADMIN_PORT=tcp://…` for a Service of that name, which would hide the file's port.
+fn is_service_link(name: &str, value: &str) -> bool {
+    name.starts_with("TOLLGATE_") && name.ends_with("_PORT") && value.starts_with("tcp://")
+}
+
 impl Configuration {
     fn add_to(self, mut gateway: Gateway) -> Gateway {
         let variables = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+            .filter(|(name, value)| !is_service_link(name, value));
         let mut sources = gateway.blueprint.sources.environment(variables);
         if self.config.is_empty() {
             sources = sources.search(".");

@@ -11,12 +11,13 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use tollgate_config::{Problem, Properties, Severity, Sources};
 use tollgate_discovery::{Catalog as Services, Document, DocumentSettings, Format, RegistrySettings, Wanted};
 
 pub(crate) use self::context::{Context, duration, flag, list_with_warning};
-pub(crate) use self::settings::Settings;
+pub(crate) use self::settings::{Settings, parse_listen_address};
 
 use crate::auth::{self, Authentication};
 use crate::cors::CorsRules;
@@ -45,6 +46,8 @@ pub(crate) struct Blueprint {
     /// Routes written in code, as properties below `routes`.
     pub(crate) routes: Vec<(String, String)>,
     pub(crate) kept: Arc<Kept>,
+    /// Set for good once a configuration offers a way to read metrics, since a port outlives its setting.
+    is_metered: Arc<AtomicBool>,
 }
 
 /// What Nacos and Eureka last said.

@@ -5,14 +5,18 @@ mod reload;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::{fmt, io};
 
+use tokio::runtime::{Builder, LocalOptions};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use self::reload::Reloader;
+use crate::admin;
 use crate::compile::{Blueprint, Report};
+use crate::observe::{StoreWatch, age_refused_keys};
 use crate::overload::watch_pressure;
 use crate::process::Process;
 use crate::server::{self, Server, Workers};
@@ -46,10 +50,11 @@ impl Running {
     pub(crate) fn start(blueprint: Blueprint, obeys_signals: bool) -> Result<Self, Error> {
         let ((leash, let_go), (tell, told)) = (oneshot::channel(), std::sync::mpsc::sync_channel(1));
         let thread = std::thread::Builder::new().name("tollgate-control".into()).spawn(move || {
-            let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
-                Ok(runtime) => runtime,
-                Err(why) => return drop(tell.send(Err(Error::while_doing("start a runtime")(why)))),
-            };
+            let runtime =
+                match Builder::new_current_thread().enable_all().build_local(LocalOptions::default()) {
+                    Ok(runtime) => runtime,
+                    Err(why) => return drop(tell.send(Err(Error::while_doing("start a runtime")(why)))),
+                };
             runtime.block_on(async {
                 match Life::begin(blueprint, obeys_signals).await {
                     Ok(life) => {
@@ -123,12 +128,20 @@ impl Life {
         let address = listener.local_addr().map_err(Error::while_doing("listen"))?;
         let workers =
             Workers::spawn(settings.workers).await.map_err(Error::while_doing("start the workers"))?;
+        let store_watch = Arc::new(StoreWatch::new(settings.store.redis.as_ref().map(ToString::to_string)));
         let store = {
             let _entered = workers.runtime.enter();
-            settings.store.open().map_err(Error::while_doing("open the store"))?
+            let watch = settings.is_metered.then(|| store_watch.clone());
+            settings.store.open(watch).map_err(Error::while_doing("open the store"))?
         };
         let (scheme, routes) = (if table.tls.is_some() { "https" } else { "http" }, table.routes.all.len());
-        let process = Arc::new(Process::new(store, table));
+        let process = Arc::new(Process { store_watch, ..Process::new(store, table) });
+        if let Some(admin) = &settings.admin {
+            let address = admin::serve(admin, &process)
+                .map_err(Error::while_doing(format!("open the admin port on {}", admin.address)))?;
+            tracing::info!("the admin port is at http://{address}");
+        }
+        tokio::spawn(age_refused_keys(process.clone()));
         let server = workers.serve(listener, &process).map_err(Error::while_doing("listen"))?;
         tokio::spawn(watch_pressure(process.clone(), settings.workers));
         tracing::info!(
@@ -153,6 +166,7 @@ impl Life {
             () = interrupt.comes() => {}
             () = reloader.follow(&process, &mut hang_up) => {}
         }
+        process.draining.store(true, Relaxed);
         tracing::info!("stopping: waiting for the requests in flight");
         tokio::select! {
             () = server.drain() => {}

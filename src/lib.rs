@@ -18,6 +18,7 @@
 //! # Ok::<(), tollgate::Error>(())
 //! ```
 
+mod admin;
 mod auth;
 mod builder;
 mod cli;

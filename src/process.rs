@@ -6,9 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tollgate_limit::Store;
 
+use crate::observe::StoreWatch;
 use crate::overload::Load;
 use crate::route::Table;
 
@@ -17,6 +19,9 @@ pub(crate) struct Process {
     pub(crate) table: ArcSwap<Table>,
     pub(crate) load: Load,
     pub(crate) reloads: Reloads,
+    pub(crate) store_watch: Arc<StoreWatch>,
+    pub(crate) started: Timestamp,
+    pub(crate) draining: AtomicBool,
 }
 
 #[derive(Default)]
@@ -41,7 +46,14 @@ impl Process {
             table: ArcSwap::from_pointee(table),
             load: Load::default(),
             reloads: Reloads::default(),
+            store_watch: Arc::default(),
+            started: Timestamp::now(),
+            draining: AtomicBool::new(false),
         }
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.draining.load(Relaxed)
     }
 }
 

@@ -9,6 +9,7 @@ mod segment;
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use rustls::ServerConfig;
 
 use self::index::Index;
@@ -23,7 +24,7 @@ use crate::limiting::Policy;
 use crate::message::{Request, Trust};
 use crate::overload::Overload;
 use crate::server::Bounds;
-use crate::upstream::{ClientSettings, Service, Target, Timeouts};
+use crate::upstream::{ClientSettings, Destination, Service, Target, Timeouts};
 
 /// Everything that a reload replaces.
 pub(crate) struct Table {
@@ -39,6 +40,33 @@ pub(crate) struct Table {
     pub(crate) tls: Option<Arc<ServerConfig>>,
     pub(crate) bounds: Bounds,
     pub(crate) overload: Overload,
+}
+
+pub(crate) struct Instance {
+    pub(crate) url: String,
+    /// Whether connecting to it has just failed.
+    pub(crate) is_down: bool,
+}
+
+impl Table {
+    /// Every service and fixed address that a route sends to, with its instances.
+    pub(crate) fn upstreams(&self) -> IndexMap<String, Vec<Instance>> {
+        let mut upstreams = IndexMap::new();
+        for route in &self.routes.all {
+            let (Target::Proxy(destination) | Target::Sockets(destination)) = &route.target else { continue };
+            upstreams.entry(destination.to_string()).or_insert_with(|| {
+                let endpoints = match destination {
+                    Destination::Fixed(endpoint) => vec![endpoint.clone()],
+                    Destination::Service(service) => service.endpoints(),
+                };
+                endpoints
+                    .iter()
+                    .map(|each| Instance { url: each.to_string(), is_down: each.is_down() })
+                    .collect()
+            });
+        }
+        upstreams
+    }
 }
 
 pub(crate) struct Route {

@@ -3,6 +3,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -43,6 +44,8 @@ pub(crate) struct Context<'a> {
     pub(crate) forward_paths: RefCell<IndexMap<String, Origin>>,
     /// Keys and certificates that were read.
     pub(super) files: RefCell<Vec<PathBuf>>,
+    /// Whether anyone can read metrics. If not, nothing is counted.
+    pub(super) is_metered: bool,
     is_lenient: bool,
 }
 
@@ -55,7 +58,9 @@ impl<'a> Context<'a> {
             (gateway.get("routes"), gateway.without("routes"), root.get("tollgate"));
         let layouts =
             [("native", Layout::Native), ("spring", Layout::Spring), ("spring-legacy", Layout::SpringLegacy)];
+        let has_reader = !is_lenient && own.get("admin.port").value().is_some();
         Self {
+            is_metered: blueprint.is_metered.fetch_or(has_reader, Relaxed) || has_reader,
             beans: &blueprint.beans,
             kept: &blueprint.kept,
             predicates: PredicateSettings::read(&root, &gateway),
@@ -94,7 +99,11 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn tally(&self, limit: &str) -> Arc<Tally> {
-        self.kept.get(limit, Tally::default)
+        let tally = self.kept.get(limit, Tally::default);
+        if self.is_metered {
+            tally.switch_on();
+        }
+        tally
     }
 
     pub(crate) fn check_claims(&self, key: Option<&Key>, node: &Node<'_>) {

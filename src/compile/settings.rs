@@ -6,16 +6,18 @@ use std::num::NonZero;
 
 use super::Context;
 use super::store::StoreSettings;
+use crate::admin::AdminSettings;
 use crate::java_regex::JavaRegex;
 use crate::message::Trust;
 use crate::route::parse_network;
 
-const NEED_A_RESTART: [&str; 13] = [
+const NEED_A_RESTART: &[&str] = &[
     "server.port",
     "server.address",
     "spring.application.name",
     "spring.redis",
     "spring.data.redis",
+    "tollgate.admin",
     "tollgate.store",
     "tollgate.workers",
     "tollgate.memory",
@@ -30,6 +32,8 @@ pub(crate) struct Settings {
     /// `None` is every address, of both families.
     pub(crate) address: Option<IpAddr>,
     pub(crate) port: u16,
+    pub(crate) admin: Option<AdminSettings>,
+    pub(crate) is_metered: bool,
     pub(crate) workers: usize,
     pub(crate) store: StoreSettings,
     /// What was written below each of `NEED_A_RESTART`.
@@ -40,20 +44,16 @@ impl Settings {
     pub(super) fn read(context: &Context<'_>) -> Self {
         let (server, cores) =
             (context.root.get("server"), std::thread::available_parallelism().map_or(1, NonZero::get));
-        let address = |text: &str| match text {
-            "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
-            _ => text
-                .trim_matches(['[', ']'])
-                .parse()
-                .map_err(|_| "write an IP address, such as 127.0.0.1 or 0.0.0.0"),
-        };
+        let port = server.get("port").value().and_then(|port| port.number(0..=u16::MAX)).unwrap_or(8080);
         let written = |name: &&str| {
             let values = context.root.get(name).flatten().into_iter();
             values.map(|(name, value)| (name, value.text().to_owned())).collect()
         };
         Self {
-            address: server.get("address").value().and_then(|value| value.convert(address)),
-            port: server.get("port").value().and_then(|port| port.number(0..=u16::MAX)).unwrap_or(8080),
+            address: server.get("address").value().and_then(|value| value.convert(parse_listen_address)),
+            port,
+            admin: AdminSettings::read(&context.own.get("admin"), port),
+            is_metered: context.is_metered,
             workers: context
                 .own
                 .get("workers")
@@ -72,8 +72,15 @@ impl Settings {
     /// The names of the settings that `newer` has otherwise.
     pub(crate) fn differences<'s>(&'s self, newer: &'s Self) -> impl Iterator<Item = &'static str> + 's {
         let pairs = self.written.iter().zip(&newer.written);
-        NEED_A_RESTART.into_iter().zip(pairs).filter(|(_, (old, new))| old != new).map(|(name, _)| name)
+        NEED_A_RESTART.iter().copied().zip(pairs).filter(|(_, (old, new))| old != new).map(|(name, _)| name)
     }
+}
+
+pub(crate) fn parse_listen_address(text: &str) -> Result<IpAddr, &'static str> {
+    if text.eq_ignore_ascii_case("localhost") {
+        return Ok(Ipv4Addr::LOCALHOST.into());
+    }
+    text.trim_matches(['[', ']']).parse().map_err(|_| "write an IP address, such as 127.0.0.1 or 0.0.0.0")
 }
 
 pub(super) fn read_trust(context: &Context<'_>) -> Trust {

@@ -1,6 +1,7 @@
 //! Where buckets are kept, from Spring's Redis keys and ours.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tollgate_config::{Node, Problem, Value};
@@ -8,6 +9,7 @@ use tollgate_limit::{OnFailure, RedisOptions, RedisTls, Store, StoreBuilder, Sto
 
 use super::{Context, duration, flag};
 use crate::limiting::{Layout, read_on_failure};
+use crate::observe::StoreWatch;
 use crate::tls;
 
 /// They tune the Java client. `timeout` is usually seconds long, so `tollgate.redis.timeout` replaces it.
@@ -70,8 +72,12 @@ impl StoreSettings {
     }
 
     /// A Redis store runs its tasks on the current runtime.
-    pub(crate) fn open(&self) -> Result<Store, StoreError> {
-        self.redis.clone().map_or_else(|| Ok(self.builder().memory()), |redis| self.builder().redis(redis))
+    pub(crate) fn open(&self, watch: Option<Arc<StoreWatch>>) -> Result<Store, StoreError> {
+        let Some(mut redis) = self.redis.clone() else { return Ok(self.builder().memory()) };
+        if let Some(watch) = watch {
+            redis = redis.on_call(move |duration, operations| watch.record_call(duration, operations));
+        }
+        self.builder().redis(redis)
     }
 }
 

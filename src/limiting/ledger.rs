@@ -31,6 +31,47 @@ pub(crate) enum Fate {
     Void,
 }
 
+impl Fate {
+    /// As metrics, the API and the access log spell them.
+    pub(crate) const NAMES: [&str; 10] = [
+        "passed",
+        "queued",
+        "marked",
+        "shadowed",
+        "refused",
+        "fell_back",
+        "no_key",
+        "exempt",
+        "unavailable",
+        "void",
+    ];
+
+    /// Its place in `NAMES`.
+    pub(crate) fn position(self) -> usize {
+        match self {
+            Self::Passed => 0,
+            Self::Queued(_) => 1,
+            Self::Marked => 2,
+            Self::Shadowed => 3,
+            Self::Refused => 4,
+            Self::FellBack => 5,
+            Self::NoKey => 6,
+            Self::Exempt => 7,
+            Self::Unavailable => 8,
+            Self::Void => 9,
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        Self::NAMES[self.position()]
+    }
+
+    /// Whether the request was over the limit, whatever became of it.
+    pub(crate) fn is_over(self) -> bool {
+        matches!(self, Self::Marked | Self::Shadowed | Self::Refused | Self::FellBack)
+    }
+}
+
 pub(crate) struct Charge {
     pub(crate) policy: Arc<Policy>,
     pub(crate) key: Option<CompactString>,

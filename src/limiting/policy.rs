@@ -12,7 +12,7 @@ use super::numbers::{Nonsense, Numbers};
 use super::rate::Period;
 use super::report::Dialect;
 use super::{Direction, OverLimit};
-use crate::key::Key;
+use crate::key::{Key, Part};
 use crate::message::{Failure, Request, Stop};
 use crate::observe::Tally;
 
@@ -111,6 +111,18 @@ impl Policy {
 
     pub(crate) fn is_conditional(&self) -> bool {
         self.definition.treatment.is_conditional()
+    }
+
+    pub(crate) fn plan_names(&self) -> impl Iterator<Item = &str> {
+        self.plans.keys().map(String::as_str)
+    }
+
+    /// The key of a limit that has one bucket for all.
+    pub(crate) fn sole_key(&self) -> Option<String> {
+        match self.key.templates().first()?.parts() {
+            [Part::Text(key)] => Some(key.clone()),
+            _ => None,
+        }
     }
 
     /// The numbers for this key on this plan. `None` is unlimited.

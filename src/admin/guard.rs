@@ -1,0 +1,94 @@
+//! Who may use the admin port.
+
+use axum::extract::{Request, State};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, HOST, ORIGIN, REFERRER_POLICY, WWW_AUTHENTICATE,
+    X_CONTENT_TYPE_OPTIONS,
+};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use sha2::{Digest, Sha256};
+
+use super::Problem;
+use crate::compile::parse_listen_address;
+
+const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+                           connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+const SIGNS_OF_A_PROXY: [&str; 5] = ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
+
+/// A digest, so that the time that a comparison takes says nothing about the token.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Token([u8; 32]);
+
+impl Token {
+    pub(super) fn of(text: &str) -> Self {
+        Self(Sha256::digest(text).into())
+    }
+}
+
+pub(super) async fn require_token(
+    State(token): State<Option<Token>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let given = text(request.headers(), AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+    let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    if token.is_none() || token == given.map(|(_, token)| Token::of(token.trim())) {
+        return next.run(request).await;
+    }
+    let problem =
+        Problem::new(StatusCode::UNAUTHORIZED, "send tollgate.admin.token as Authorization: Bearer");
+    ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response()
+}
+
+/// Keeps out other sites' pages and, where loopback is the only protection, whatever comes from beyond it.
+pub(super) async fn screen(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    let objection = if is_from_another_site(&request) {
+        Some("a page on another origin may not use the admin port")
+    } else if token.is_none() && SIGNS_OF_A_PROXY.iter().any(|name| headers.contains_key(*name)) {
+        Some("the admin port answers through a proxy only if tollgate.admin.token is set")
+    } else if token.is_none() && !names_loopback(headers) {
+        Some("without tollgate.admin.token, the admin port answers only as localhost or a loopback address")
+    } else {
+        None
+    };
+    let response = match objection {
+        Some(objection) => Problem::new(StatusCode::FORBIDDEN, objection).into_response(),
+        None => next.run(request).await,
+    };
+    let protections = [
+        (CONTENT_SECURITY_POLICY, PAGE_POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "same-origin"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (protections, response).into_response()
+}
+
+fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn is_from_another_site(request: &Request) -> bool {
+    let headers = request.headers();
+    let is_link_to_the_page = request.method() == Method::GET && request.uri().path() == "/";
+    // A browser's own word comes first, since a proxy in between may have changed `Host`.
+    match (text(headers, "sec-fetch-site"), text(headers, ORIGIN.as_str())) {
+        (Some(site), _) => !["same-origin", "none"].contains(&site) && !is_link_to_the_page,
+        (None, Some(origin)) => {
+            origin.split_once("://").is_none_or(|(_, host)| Some(host) != text(headers, HOST.as_str()))
+        }
+        (None, None) => false,
+    }
+}
+
+/// Any other name could be one that its owner has pointed at 127.0.0.1, to become the same origin.
+fn names_loopback(headers: &HeaderMap) -> bool {
+    text(headers, HOST.as_str()).is_none_or(|host| {
+        let address = host.parse::<Authority>().ok().and_then(|host| parse_listen_address(host.host()).ok());
+        address.is_some_and(|address| address.to_canonical().is_loopback())
+    })
+}

@@ -1,0 +1,75 @@
+//! A small HTTP/1.1 server beside the proxy's, so that an overloaded node still answers its operator.
+
+use std::error::Error;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::task::spawn_local;
+use tokio::time::{sleep, timeout};
+
+const MAX_CONNECTIONS: usize = 1024;
+const MAX_HEAD: usize = 64 << 10;
+/// For a request's head, which also ends an idle connection, and again for the rest of it.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Ends a connection whose client has stopped reading.
+const CONNECTION_LIFE: Duration = Duration::from_secs(600);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
+
+type BoxError = Box<dyn Error + Send + Sync>;
+
+/// `service_for` is given each connection's peer.
+pub(super) fn spawn<S, B>(
+    address: SocketAddr,
+    service_for: impl Fn(SocketAddr) -> S + 'static,
+) -> io::Result<SocketAddr>
+where
+    S: Service<http::Request<Incoming>, Response = http::Response<B>, Error: Into<BoxError>> + 'static,
+    B: http_body::Body<Error: Into<BoxError>> + 'static,
+{
+    let listener = std::net::TcpListener::bind(address)?;
+    listener.set_nonblocking(true)?;
+    let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
+    spawn_local(async move {
+        let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(seat) = seats.clone().acquire_owned().await {
+            let Ok((stream, peer)) = listener.accept().await else {
+                sleep(PAUSE_AFTER_ERROR).await;
+                continue;
+            };
+            let connection = converse(stream, service_for(peer));
+            spawn_local(async move {
+                connection.await;
+                drop(seat);
+            });
+        }
+    });
+    Ok(address)
+}
+
+async fn converse<S, B>(stream: TcpStream, service: S)
+where
+    S: Service<http::Request<Incoming>, Response = http::Response<B>, Error: Into<BoxError>>,
+    B: http_body::Body<Error: Into<BoxError>> + 'static,
+{
+    let _ = stream.set_nodelay(true);
+    let bounded = service_fn(|request| {
+        let answer = timeout(PATIENCE, service.call(request));
+        async { answer.await?.map_err(Into::<BoxError>::into) }
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), bounded));
+    if timeout(CONNECTION_LIFE, connection.as_mut()).await.is_err() {
+        connection.as_mut().graceful_shutdown();
+        let _ = timeout(PATIENCE, connection).await;
+    }
+}

@@ -1,0 +1,80 @@
+//! What the API says about this node, its routes and its limits.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::Json;
+use axum::extract::State;
+use serde_json::{Value, json};
+
+use super::Node;
+use crate::limiting::Policy;
+use crate::observe::fault_reason;
+use crate::process::Process;
+use crate::route::Route;
+
+const KEYS_SHOWN: usize = 10;
+
+pub(super) fn store_health(process: &Process) -> Value {
+    let status = process.store.status();
+    json!({
+        "kind": process.store_watch.kind(),
+        "status": if status.fault.is_some() { "degraded" } else { "up" },
+        "reason": status.fault.as_deref().map(fault_reason),
+        "fault": status.fault,
+        "nodes": status.nodes,
+    })
+}
+
+pub(super) async fn status(State(process): Node) -> Json<Value> {
+    let upstreams = process.table.load().upstreams().into_iter().map(|(name, instances)| {
+        let instances =
+            instances.iter().map(|instance| json!({"url": instance.url, "down": instance.is_down}));
+        json!({"name": name, "instances": Value::from_iter(instances)})
+    });
+    let reloads = &process.reloads;
+    Json(json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "started": format!("{:.0}", process.started),
+        "draining": process.is_draining(),
+        "store": store_health(&process),
+        "redis": process.store_watch.redis,
+        "reloads": {
+            "applied": reloads.applied.load(Relaxed),
+            "rejected": reloads.rejected.load(Relaxed),
+            "stale": reloads.is_behind.load(Relaxed),
+        },
+        "upstreams": Value::from_iter(upstreams),
+    }))
+}
+
+pub(super) async fn routes(State(process): Node) -> Json<Value> {
+    let describe = |route: &Route| {
+        json!({
+            "id": route.id,
+            "uri": route.uri,
+            "predicates": route.conditions.texts,
+            "filters": route.filter_names,
+            "limits": Value::from_iter(route.limits.iter().map(|limit| limit.name.as_str())),
+        })
+    };
+    Json(json!({"routes": Value::from_iter(process.table.load().routes.all.iter().map(describe))}))
+}
+
+pub(super) async fn limits(State(process): Node) -> Json<Value> {
+    let table = process.table.load();
+    Json(
+        json!({"scope": "node", "limits": Value::from_iter(table.limits.iter().map(|policy| limit(policy)))}),
+    )
+}
+
+fn limit(policy: &Policy) -> Value {
+    let keys = policy.tally.most_refused(KEYS_SHOWN).into_iter();
+    let keys = keys.map(|seen| json!({"key": seen.key, "count": seen.count, "truncated": seen.is_cut}));
+    json!({
+        "name": policy.name,
+        "description": policy.describe(),
+        "plans": Value::from_iter(policy.plan_names()),
+        "counts": Value::from_iter(policy.tally.outcomes()),
+        "most_refused": Value::from_iter(keys),
+    })
+}

@@ -1,0 +1,112 @@
+//! Every metric. Label values come from the configuration or from fixed lists, never from a client.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::exposition::Sample::{Counter, Gauge};
+use super::exposition::{Exposition, Sample, labels};
+use super::histogram::{BATCH_SIZE, LATENCY};
+use super::store::{fault_reason, fault_reasons};
+use crate::limiting::OverLimit;
+use crate::process::Process;
+use crate::route::Table;
+
+pub(crate) fn render_metrics(process: &Process) -> String {
+    let (mut page, table) = (Exposition::default(), process.table.load_full());
+    add_limits(&mut page, &table);
+    add_store(&mut page, process);
+    add_node(&mut page, process, &table);
+    page.into_text(&[])
+}
+
+fn add_limits(page: &mut Exposition, table: &Table) {
+    let decisions = table.limits.iter().flat_map(|policy| {
+        let sample =
+            |(outcome, count)| (labels([("limit", &policy.name), ("outcome", outcome)]), Counter(count));
+        policy.tally.outcomes().map(sample)
+    });
+    page.family("tollgate_decisions", "What each limit did with the requests that met it.", decisions);
+    let queues = table.limits.iter().filter(|policy| matches!(policy.over_limit, OverLimit::Queue(_)));
+    let waits = queues.map(|policy| {
+        (labels([("limit", &policy.name)]), Sample::histogram(&policy.tally.waits(), &LATENCY))
+    });
+    page.family("tollgate_queue_wait_seconds", "How long queued requests waited.", waits);
+}
+
+fn add_store(page: &mut Exposition, process: &Process) {
+    let status = process.store.status();
+    let reason = status.fault.as_deref().map(fault_reason);
+    page.single(
+        "tollgate_store_degraded",
+        "1 while Redis is not in use and the failure policy applies.",
+        Sample::flag(reason.is_some()),
+    );
+    page.single("tollgate_store_nodes", "Nodes last seen sharing the store.", Gauge(status.nodes as f64));
+    page.single("tollgate_store_buckets", "Buckets in this node's memory.", Gauge(status.buckets as f64));
+    if process.store_watch.redis.is_none() {
+        return;
+    }
+    page.family(
+        "tollgate_store_fault",
+        "1 for the reason why Redis is not in use.",
+        fault_reasons().map(|each| (labels([("reason", each)]), Sample::flag(reason == Some(each)))),
+    );
+    let calls = process.store_watch.calls();
+    page.single(
+        "tollgate_store_call_duration_seconds",
+        "How long calls to Redis took.",
+        Sample::histogram(&calls.durations, &LATENCY),
+    );
+    page.single(
+        "tollgate_store_batch_size",
+        "Operations in each call to Redis.",
+        Sample::histogram(&calls.sizes, &BATCH_SIZE),
+    );
+    page.single(
+        "tollgate_store_failed_calls",
+        "Calls that failed or timed out.",
+        Counter(status.failed_calls),
+    );
+    page.single(
+        "tollgate_store_degraded_decisions",
+        "Decisions left to the failure policy.",
+        Counter(status.degraded_claims),
+    );
+}
+
+fn add_node(page: &mut Exposition, process: &Process, table: &Table) {
+    let reloads = &process.reloads;
+    page.family(
+        "tollgate_reloads",
+        "Changes of configuration, by whether they took effect.",
+        [("applied", &reloads.applied), ("rejected", &reloads.rejected)]
+            .map(|(result, count)| (labels([("result", result)]), Counter(count.load(Relaxed)))),
+    );
+    page.single(
+        "tollgate_configuration_stale",
+        "1 while the last change of configuration is rejected.",
+        Sample::flag(reloads.is_behind.load(Relaxed)),
+    );
+    let upstreams = table.upstreams();
+    let instances = upstreams.iter().flat_map(|(name, instances)| {
+        [("up", false), ("down", true)].map(|(state, is_down)| {
+            let count = instances.iter().filter(|instance| instance.is_down == is_down).count();
+            (labels([("upstream", name), ("state", state)]), Gauge(count as f64))
+        })
+    });
+    page.family(
+        "tollgate_upstream_instances",
+        "Instances, by whether connecting has just failed.",
+        instances,
+    );
+    page.single("tollgate_draining", "1 while the node is stopping.", Sample::flag(process.is_draining()));
+    page.family(
+        "tollgate_build_info",
+        "The version that runs.",
+        [(labels([("version", env!("CARGO_PKG_VERSION"))]), Gauge(1.0))],
+    );
+    page.single(
+        "process_start_time_seconds",
+        "When the node started, since the Unix epoch.",
+        Gauge(process.started.as_second() as f64),
+    );
+}
