@@ -87,10 +87,12 @@ impl<'a> Node<'a> {
         self.below(members)
     }
 
-    /// Leaves out what is below this name.
+    /// Leaves out what is below this dotted name.
     pub fn without(&self, name: &str) -> Self {
-        let name = canonical(name);
-        self.below(self.members.iter().filter(|member| spelling(member, &name).is_none()).copied().collect())
+        let parts: Vec<String> = name.split('.').map(canonical).collect();
+        let step = |member: Member<'a>, part: &String| Some((member.0, member.1 + spelling(&member, part)?));
+        let is_outside = |member: &Member<'a>| parts.iter().try_fold(*member, step).is_none();
+        self.below(self.members.iter().copied().filter(is_outside).collect())
     }
 
     /// The configuration that this is part of.
@@ -142,7 +144,26 @@ impl<'a> Node<'a> {
     }
 
     /// The items of the list here, all from the strongest source that has one. A lone value is one item.
+    /// So is a map, which is reported: most often its dash was forgotten.
     pub fn list(&self) -> Vec<Self> {
+        let is_named = |member: &Member<'a>| {
+            !member.0.from_environment && rest(member).first().is_some_and(|next| next.index().is_none())
+        };
+        let (mut items, map) =
+            (self.items(), self.members.iter().copied().filter(is_named).collect::<Vec<_>>());
+        if !map.is_empty() {
+            let map = self.below(map);
+            let help = "start each item with a dash; in a .properties file, number them from [0]";
+            // One with no values is more likely text in bare braces, of which its reader can say more.
+            if map.members.iter().any(|member| !member.0.text.is_empty()) {
+                map.error(format!("{} takes a list, but this is a map", map.name()), help);
+            }
+            items.push(map);
+        }
+        items
+    }
+
+    fn items(&self) -> Vec<Self> {
         let (winners, _) = self.split_list();
         let mut items: BTreeMap<usize, Vec<Member<'a>>> = BTreeMap::new();
         for member in &winners {
@@ -191,7 +212,7 @@ impl<'a> Node<'a> {
     /// The values of a list, or of one value with commas.
     pub fn values(&self) -> Vec<Value<'a>> {
         let is_lone = self.split_list().0.iter().all(|member| rest(member).is_empty());
-        let values = self.list().into_iter().filter_map(|item| item.value());
+        let values = self.items().into_iter().filter_map(|item| item.value());
         if is_lone { values.flat_map(|value| value.split(',')).collect() } else { values.collect() }
     }
 

@@ -53,6 +53,15 @@ pub(super) fn parse(name: &str, text: &str) -> Result<Vec<Document>, Problem> {
                         reader.flatten(tree, tree.line, &mut Vec::new(), &mut document)?
                     }
                     Some((_, Content::Text(text))) if text.is_empty() => {}
+                    Some((_, Content::List(_))) => {
+                        let help = "if these are routes, put them under spring.cloud.gateway.routes, or keep \
+                                    them in Nacos and name them in tollgate.nacos.routes-data-id";
+                        return Err(reader.problem(
+                            line,
+                            "this document is a list, not a map of settings",
+                            help,
+                        ));
+                    }
                     _ => {
                         let help =
                             "write `name: value` lines; a file of `name=value` lines must end in .properties";

@@ -134,3 +134,16 @@ fn problems_come_once_in_order_and_leniently_as_warnings() {
         ["error: app.yml:1: early\\u{1b}\n  help: do\n        this", "warning: app.yml:2: late"]
     );
 }
+
+#[test]
+fn a_map_where_a_list_belongs_is_an_error() {
+    let config = yaml("filters:\n  name: Guard\n").load();
+    assert_eq!(config.root().get("filters").list().len(), 1);
+    assert_problem(&config, &["error: app.yml:2", "filters takes a list", "dash"]);
+}
+
+#[test]
+fn without_takes_a_dotted_name() {
+    let config = yaml("a: {b: 1, c: 2}").environment(variables(&[("A_B_D", "3")])).load();
+    assert_eq!(config.root().without("a.b").flatten().into_keys().collect::<Vec<_>>(), ["a.c"]);
+}
