@@ -1,6 +1,7 @@
 //! Java's regular expressions and replacement strings.
 
 use std::borrow::Cow;
+use std::time::{Duration, Instant};
 
 use fancy_regex::{Regex, RegexBuilder};
 
@@ -10,8 +11,30 @@ use crate::message::Failure;
 const MAX_BACKTRACKS: usize = 50_000;
 const MAX_COMPILED_SIZE: usize = 1 << 20;
 const MAX_RESULT: usize = 64 << 10;
+/// A look-ahead may scan the rest of the text from every position, which counts as no backtracking.
+const MAX_TEXT_FOR_LOOK_AHEAD: usize = 8 << 10;
+const UNTIMED_SEARCHES: usize = 8;
+const TIME_FOR_MORE_SEARCHES: Duration = Duration::from_millis(50);
 
-pub(crate) struct JavaRegex(Regex);
+pub(crate) struct JavaRegex {
+    regex: Regex,
+    max_text: usize,
+}
+
+/// Bounds a run of searches, each of which is bounded only by itself. A short run reads no clock.
+#[derive(Default)]
+struct Effort {
+    searches: usize,
+    since: Option<Instant>,
+}
+
+impl Effort {
+    fn allows_another(&mut self) -> bool {
+        self.searches += 1;
+        self.searches <= UNTIMED_SEARCHES
+            || self.since.get_or_insert_with(Instant::now).elapsed() < TIME_FOR_MORE_SEARCHES
+    }
+}
 
 /// A replacement string whose groups are known to exist.
 pub(crate) struct Replacement(Vec<Piece>);
@@ -37,21 +60,29 @@ impl JavaRegex {
             .backtrack_limit(MAX_BACKTRACKS)
             .delegate_size_limit(MAX_COMPILED_SIZE)
             .build();
-        built.map(Self).map_err(|error| format!("it is not a usable regular expression: {error}"))
+        let regex = built.map_err(|error| format!("it is not a usable regular expression: {error}"))?;
+        let looks_ahead = pattern.contains("(?=") || pattern.contains("(?!");
+        Ok(Self { regex, max_text: if looks_ahead { MAX_TEXT_FOR_LOOK_AHEAD } else { usize::MAX } })
     }
 
     /// A text that takes too many steps does not match.
     pub(crate) fn is_match(&self, text: &str) -> bool {
-        self.0.is_match(text).unwrap_or(false)
+        text.len() <= self.max_text && self.regex.is_match(text).unwrap_or(false)
+    }
+
+    /// For texts whose number the client chooses.
+    pub(crate) fn matches_any(&self, texts: impl Iterator<Item = impl AsRef<str>>) -> bool {
+        let mut effort = Effort::default();
+        texts.take_while(|_| effort.allows_another()).any(|text| self.is_match(text.as_ref()))
     }
 
     pub(crate) fn group_count(&self) -> usize {
-        self.0.captures_len() - 1
+        self.regex.captures_len() - 1
     }
 
     /// The text of each group, in order.
     pub(crate) fn groups<'t>(&self, text: &'t str) -> Option<Vec<&'t str>> {
-        let captures = self.0.captures(text).ok()??;
+        let captures = self.regex.captures(text).ok()??;
         Some(captures.iter().skip(1).map(|group| group.map_or("", |group| group.as_str())).collect())
     }
 
@@ -65,7 +96,7 @@ impl JavaRegex {
                 '$' if characters.next_if_eq(&'{').is_some() => {
                     let name: String =
                         characters.by_ref().take_while(|&character| character != '}').collect();
-                    let group = self.0.capture_names().position(|known| known == Some(&name));
+                    let group = self.regex.capture_names().position(|known| known == Some(&name));
                     Piece::Group(group.ok_or(format!("the regular expression has no group (?<{name}>...)"))?)
                 }
                 '$' => {
@@ -94,9 +125,15 @@ impl JavaRegex {
     ) -> Result<Cow<'t, str>, Failure> {
         const TOO_HARD: Failure = Failure::Internal("a regular expression ran past its limits");
         let (mut result, mut copied, mut from) = (String::new(), 0, 0);
+        let mut effort = Effort::default();
         // Unlike Rust's iterators, Java's also finds an empty match right after another match.
         while from <= text.len() {
-            let Some(captures) = self.0.captures_from_pos(text, from).map_err(|_| TOO_HARD)? else { break };
+            if text.len() > self.max_text || !effort.allows_another() {
+                return Err(TOO_HARD);
+            }
+            let Some(captures) = self.regex.captures_from_pos(text, from).map_err(|_| TOO_HARD)? else {
+                break;
+            };
             let Some(found) = captures.get(0) else { break };
             result.push_str(text.get(copied..found.start()).unwrap_or_default());
             for piece in &replacement.0 {
@@ -116,15 +153,17 @@ impl JavaRegex {
     }
 }
 
-/// Rewrites what Java means differently: its classes are ASCII, and it has `\Q...\E`.
+/// Rewrites what Java means differently: its classes are ASCII, and it has `\Q...\E` and octal escapes.
 fn translate(pattern: &str) -> String {
     const POSIX: [&str; 13] = [
         "Lower", "Upper", "ASCII", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Cntrl",
         "XDigit", "Space",
     ];
     let (mut rust, mut rest) = (String::new(), pattern);
+    // In a class, Rust reads two tildes as an operator.
+    let plain = |text: &str| text.replace('~', r"\x7E");
     while let Some((before, escaped)) = rest.split_once('\\') {
-        rust.push_str(before);
+        rust.push_str(&plain(before));
         let Some(letter) = escaped.chars().next() else { return rust + "\\" };
         rest = &escaped[letter.len_utf8()..];
         let negation = if letter.is_uppercase() { "^" } else { "" };
@@ -143,12 +182,20 @@ fn translate(pattern: &str) -> String {
                 rust.push_str(&fancy_regex::escape(quoted));
                 rest = after;
             }
+            ('0', _) => {
+                let most = if rest.starts_with(['0', '1', '2', '3']) { 3 } else { 2 };
+                let digits = rest.bytes().take(most).take_while(|digit| (b'0'..=b'7').contains(digit));
+                let (count, code) =
+                    digits.fold((0, 0), |(count, code), digit| (count + 1, code * 8 + (digit - b'0')));
+                rust.push_str(&format!(r"\x{code:02X}"));
+                rest = &rest[count..];
+            }
             // Rust reads these two as word boundaries.
             ('<' | '>', _) => rust.push(letter),
             _ => rust.extend(['\\', letter]),
         }
     }
-    rust + rest
+    rust + &plain(rest)
 }
 
 #[cfg(test)]
@@ -178,5 +225,10 @@ mod tests {
     #[test]
     fn runaway_backtracking_ends() {
         assert!(!JavaRegex::whole(r"(a+)+\1b").unwrap().is_match(&"a".repeat(5000)));
+    }
+
+    #[test]
+    fn an_endless_run_of_searches_ends() {
+        assert!(!JavaRegex::whole("b").unwrap().matches_any(std::iter::repeat("a")));
     }
 }

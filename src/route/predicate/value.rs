@@ -29,15 +29,18 @@ pub(super) fn header(call: &Call<'_>, _: &Context<'_>) -> Built {
     let name = call.shortcut(&["header", "regexp"]).require("header")?.convert(str::parse::<HeaderName>)?;
     let regex = optional_regex(call)?;
     Some(Arc::new(move |request: &Request| {
-        split_unquoted(request.headers(), &name)
-            .any(|item| regex.as_ref().is_none_or(|regex| regex.is_match(&item)))
+        let mut items = split_unquoted(request.headers(), &name);
+        match &regex {
+            Some(regex) => regex.matches_any(items),
+            None => items.next().is_some(),
+        }
     }))
 }
 
 pub(super) fn cookie(call: &Call<'_>, _: &Context<'_>) -> Built {
     let name = call.shortcut(&["name", "regexp"]).require("name")?.text().to_owned();
     let regex = call.require("regexp")?.convert(JavaRegex::whole)?;
-    Some(Arc::new(move |request: &Request| request.cookie_values(&name).any(|value| regex.is_match(&value))))
+    Some(Arc::new(move |request: &Request| regex.matches_any(request.cookie_values(&name))))
 }
 
 pub(super) fn query(call: &Call<'_>, _: &Context<'_>) -> Built {
@@ -45,8 +48,10 @@ pub(super) fn query(call: &Call<'_>, _: &Context<'_>) -> Built {
     let regex = optional_regex(call)?;
     Some(Arc::new(move |request: &Request| {
         let mut values = request.query_values(&name);
-        values
-            .any(|value| regex.as_ref().is_none_or(|regex| value.is_some_and(|value| regex.is_match(&value))))
+        match &regex {
+            Some(regex) => regex.matches_any(values.flatten()),
+            None => values.next().is_some(),
+        }
     }))
 }
 
