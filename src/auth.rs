@@ -34,6 +34,10 @@ pub(crate) struct Claims(Arc<Json>);
 pub(crate) struct Identity(pub(crate) Vec<HeaderName>);
 
 impl Claims {
+    pub(crate) fn as_json(&self) -> &Json {
+        &self.0
+    }
+
     /// A name with dots is a claim of that name, or else a path into nested ones. A list is joined by commas.
     pub(crate) fn text(&self, name: &str) -> Option<Cow<'_, str>> {
         fn text(value: &Json) -> Option<Cow<'_, str>> {
@@ -68,9 +72,11 @@ impl Authentication {
     pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
         let public = context.own.get("public-paths").values();
         let public = public.iter().filter_map(|item| item.convert(parse_public_path)).collect();
-        let verifier = context.verifies_tokens.then(|| Verifier::read(context))?;
-        let from = Key::read(&context.own.get("jwt.from"));
-        Some(Self { verifier: verifier?, from, public })
+        let place = context.own.get("jwt.from");
+        let from = Key::read(&place);
+        place.origin().iter().for_each(|origin| context.require_tokens(origin, &place.name()));
+        let verifier = context.verifies_tokens.then(|| Verifier::read(context))??;
+        Some(Self { verifier, from, public })
     }
 
     /// On a public path a bad token is the same as none.

@@ -18,8 +18,8 @@ use crate::route::PathPattern;
 pub(crate) struct CorsRules {
     /// By the pattern's text. The first that matches applies.
     entries: IndexMap<String, (PathPattern, Arc<Policy>)>,
-    /// Whether a preflight that matches no route is answered too.
-    answers_unrouted: bool,
+    /// Whether they apply to requests that match no route, such as a preflight for a route with `Method`.
+    covers_unrouted: bool,
 }
 
 impl CorsRules {
@@ -43,10 +43,7 @@ impl CorsRules {
                 Err(why) => node.error(format!("{text} is not a valid path pattern"), why),
             }
         }
-        Self {
-            answers_unrouted: flag(&global.get("add-to-simple-url-handler-mapping")) == Some(true),
-            ..self
-        }
+        Self { covers_unrouted: flag(&global.get("add-to-simple-url-handler-mapping")) == Some(true), ..self }
     }
 
     /// Notes the headers for the response, or answers a preflight or a forbidden origin.
@@ -54,10 +51,9 @@ impl CorsRules {
         let is_preflight = request.method == Method::OPTIONS
             && request.headers.contains_key(ORIGIN)
             && request.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
-        if !has_route && !(is_preflight && self.answers_unrouted) {
-            return Ok(());
-        }
-        if let Some((_, policy)) = self.entries.values().find(|(pattern, _)| pattern.matches(request.path()))
+        if (has_route || self.covers_unrouted)
+            && let Some((_, policy)) =
+                self.entries.values().find(|(pattern, _)| pattern.matches(request.path()))
         {
             let varies = ["Origin", "Access-Control-Request-Method", "Access-Control-Request-Headers"];
             request.reply_headers.extend(varies.map(|name| (VARY, HeaderValue::from_static(name))));
@@ -72,11 +68,11 @@ impl CorsRules {
 
 fn is_cross_origin(request: &Request) -> bool {
     let Some(origin) = request.headers.get(ORIGIN) else { return false };
-    let default_port = if request.peer.secure { ":443" } else { ":80" };
-    let authority = origin
-        .to_str()
-        .ok()
-        .and_then(|origin| origin.strip_prefix(request.peer.scheme())?.strip_prefix("://"));
+    // Behind a proxy that ends TLS. Anyone may be believed: a page cannot add the header to a preflight.
+    let forwarded = request.header("x-forwarded-proto").and_then(|schemes| schemes.split(',').next());
+    let scheme = forwarded.map_or(request.peer.scheme(), str::trim);
+    let default_port = if scheme == "https" { ":443" } else { ":80" };
+    let authority = origin.to_str().ok().and_then(|origin| origin.strip_prefix(scheme)?.strip_prefix("://"));
     let [origin, own] = [authority, request.header("host")]
         .map(|host| host.map(|host| host.strip_suffix(default_port).unwrap_or(host)));
     origin.is_none() || origin != own

@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::header::{CONTENT_LENGTH, EXPECT};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, EXPECT, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE,
+    IF_UNMODIFIED_SINCE, RANGE,
+};
 use http::{HeaderMap, HeaderName, Uri};
 use tollgate_config::Call;
 
@@ -48,7 +51,10 @@ pub(crate) fn forward_auth(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
 /// The request's own headers, and its request line in the headers that such services expect.
 fn question(request: &Request) -> HeaderMap {
     let mut headers = request.headers.clone();
-    [CONTENT_LENGTH, EXPECT].iter().for_each(|name| _ = headers.remove(name));
+    // With `Connection`, a client could have the headers below taken off again.
+    let of_this_hop = [CONNECTION, CONTENT_LENGTH, EXPECT];
+    let of_the_resource = [IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, IF_UNMODIFIED_SINCE, RANGE];
+    of_this_hop.iter().chain(&of_the_resource).for_each(|name| _ = headers.remove(name));
     for (name, text) in [
         ("x-forwarded-method", request.method.as_str()),
         ("x-forwarded-proto", request.peer.scheme()),

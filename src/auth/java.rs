@@ -2,7 +2,6 @@
 
 use tollgate_config::Value;
 
-use super::SPRING_JWT;
 use crate::compile::{Context, flag};
 
 const HELP: &str = "set tollgate.jwt.secret or spring.security.oauth2.resourceserver.jwt.issuer-uri, or add a \
@@ -42,7 +41,7 @@ pub(crate) fn report_java_authentication(context: &Context<'_>) {
     if is_replaced || accepts_loss {
         return;
     }
-    let others = root.without("tollgate").without("logging").without(SPRING_JWT).unread();
+    let others = root.properties().root().without("tollgate").without("logging").unread();
     if let Some((sign, _)) = others.iter().find(|(value, _)| is_sign(value)) {
         sign.error(
             format!("{} shows that Java code authenticates callers, and Tollgate would not", sign.name()),

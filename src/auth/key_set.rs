@@ -40,8 +40,13 @@ impl KeySet {
     pub(super) fn read(value: &Value<'_>, is_issuer: bool, context: &Context<'_>) -> Option<Arc<Self>> {
         value.resolved()?;
         let is_web = |url: &Uri| matches!(url.scheme_str(), Some("http" | "https"));
-        let url: Uri =
-            value.convert(|text| text.parse().ok().filter(is_web).ok_or("write an http or https URL"))?;
+        let help = match is_issuer {
+            true => {
+                "write an http or https URL; an issuer that is only a name needs its key, such as tollgate.jwt.secret"
+            }
+            false => "write an http or https URL",
+        };
+        let url: Uri = value.convert(|text| text.parse().ok().filter(is_web).ok_or(help))?;
         let new = || Self {
             url: url.clone(),
             is_issuer,
@@ -69,7 +74,7 @@ impl KeySet {
             Some((true, keys)) => return Ok(keys),
             // A request that has a key to go on with does not queue behind another's fetch.
             Some((false, _)) => self.attempt.try_lock().ok(),
-            None => Some(self.attempt.lock().await),
+            None => timeout(FETCH_TIMEOUT, self.attempt.lock()).await.ok(),
         };
         if let Some(mut last) =
             attempt.filter(|last| last.is_none_or(|last| last.elapsed() >= BETWEEN_FETCHES))

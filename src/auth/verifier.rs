@@ -43,6 +43,22 @@ impl Verifier {
         let [issuer, key_set, public_key] =
             ["issuer-uri", "jwk-set-uri", "public-key-location"].map(|name| spring.get(name).value());
         let [secret, encoded] = ["secret", "secret-base64"].map(|name| own.get(name).value());
+        let given: Vec<_> = [&secret, &encoded, &key_set, &public_key].into_iter().flatten().collect();
+        if let [used, unused, ..] = given[..] {
+            unused.warn(
+                format!("{} has no effect, since {} verifies tokens", unused.name(), used.name()),
+                "remove one",
+            );
+        }
+        let algorithms = spring.get("jws-algorithms").or(&spring.get("jws-algorithm")).values();
+        let algorithm =
+            |name: &Value<'_>| name.convert(|text| text.parse().map_err(|_| "write a name such as RS256"));
+        let audiences = spring.get("audiences").values();
+        // A misspelt `audiences` would let other services' tokens in.
+        for (value, spelling) in spring.unread() {
+            let help = spelling.map_or("remove it".into(), |name| format!("did you mean {name}?"));
+            value.warn(format!("{} has no effect in Tollgate", value.name()), help);
+        }
         let refuse =
             |value: &Value<'_>, what: &str| value.error(format!("{} is not {what}", value.name()), "");
         let keys = match (secret, encoded, key_set, public_key, &issuer) {
@@ -74,20 +90,12 @@ impl Verifier {
                 return None;
             }
         };
-        let algorithms = spring.get("jws-algorithms").or(&spring.get("jws-algorithm")).values();
-        let algorithm =
-            |name: &Value<'_>| name.convert(|text| text.parse().map_err(|_| "write a name such as RS256"));
         let weigh =
             |_: &[u8; 32], (_, size): &(Claims, usize)| u32::try_from(256 + 4 * size).unwrap_or(u32::MAX);
         Some(Self {
             keys,
             issuer: issuer.and_then(|issuer| issuer.resolved().map(|text| text.trim().to_owned())),
-            audiences: spring
-                .get("audiences")
-                .values()
-                .iter()
-                .map(|audience| audience.text().to_owned())
-                .collect(),
+            audiences: audiences.iter().filter_map(Value::resolved).map(str::to_owned).collect(),
             algorithms: algorithms.iter().filter_map(algorithm).collect(),
             verified: moka::sync::Cache::builder()
                 .max_capacity(REMEMBERED_BYTES)

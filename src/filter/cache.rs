@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tollgate_config::{Call, Node};
 
 use super::{Built, Next, Scope, on_request};
-use crate::auth::Identity;
+use crate::auth::{Claims, Identity};
 use crate::message::{Failure, Request, Response, Stop, split_unquoted};
 use crate::upstream;
 
@@ -149,11 +149,14 @@ impl ResponseCache {
         [next.route.id.as_str(), request.target().as_str()]
             .iter()
             .for_each(|text| absorb(&mut digest, text.as_bytes()));
-        request
-            .extensions
-            .get::<Identity>()
-            .iter()
-            .for_each(|identity| absorb_headers(&mut digest, &request.headers, &identity.0));
+        // A token may come in any header, and a filter may have chosen another upstream.
+        let claims = request.extensions.get::<Claims>().map(|claims| claims.as_json().to_string());
+        for text in [claims, request.course.url.as_ref().map(ToString::to_string)] {
+            absorb(&mut digest, text.unwrap_or_default().as_bytes());
+        }
+        if let Some(Identity(names)) = request.extensions.get() {
+            absorb_headers(&mut digest, &request.headers, names);
+        }
         let url_key = digest.clone().finalize().into();
         let response_key = |request: &Request, varies: &[HeaderName]| {
             let mut digest = digest.clone().chain_update(b"response");
@@ -213,8 +216,8 @@ fn set_max_age(headers: &mut HeaderMap, left: Duration) {
         .filter(|directive| !replaced.iter().any(|name| directive.starts_with(name)));
     let mut directives: Vec<String> = kept.map(Into::into).collect();
     directives.push(format!("max-age={}", left.as_secs()));
-    directives.extend((left.as_secs() == 0).then(|| "must-revalidate, no-cache".into()));
-    directives.join(", ").try_into().map(|value| headers.insert(CACHE_CONTROL, value)).ok();
+    directives.extend((left.as_secs() == 0).then(|| "no-cache,must-revalidate".into()));
+    directives.join(",").try_into().map(|value| headers.insert(CACHE_CONTROL, value)).ok();
     headers.remove(PRAGMA);
     headers.remove(EXPIRES);
 }

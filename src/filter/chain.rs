@@ -61,6 +61,10 @@ const BUILT_IN: [(&str, Build); 38] = [
     ("StripPrefix", rewrite::strip_prefix),
 ];
 
+/// Parts of the names of filters that nobody should be advised to drop.
+const AUTHENTICATION_WORDS: [&str; 10] =
+    ["auth", "jwt", "secur", "login", "token", "apikey", "signature", "permission", "role", "verif"];
+
 /// Filters that Spring runs at a fixed place, wherever they are listed.
 fn fixed_order(name: &str) -> Option<i32> {
     match name {
@@ -264,7 +268,8 @@ impl<'c, 'a> Scope<'c, 'a> {
             (_, Some(known)) => format!("there is no filter {name}; did you mean {known}? If not, it is Java code"),
         };
         let lower = name.to_lowercase();
-        let example = if ["auth", "jwt", "security", "login"].iter().any(|word| lower.contains(word)) {
+        let guards = AUTHENTICATION_WORDS.iter().any(|word| lower.contains(word)) && name != "TokenRelay";
+        let example = if guards && !lower.contains("limit") {
             "[Jwt]  # it may be authentication: Jwt needs tollgate.jwt.secret or an issuer; or use ForwardAuth"
         } else if lower.contains("limit") {
             "[RequestRateLimiter]  # inherits the route's arguments"

@@ -18,6 +18,20 @@ use crate::upstream::is_grpc;
 
 const MAX_BASE_CONFIGS: usize = 8;
 
+/// Resilience4j's settings, which many files give as the filter's arguments.
+const SETTINGS: [&str; 10] = [
+    "failureRateThreshold",
+    "slowCallRateThreshold",
+    "slowCallDurationThreshold",
+    "waitDurationInOpenState",
+    "slidingWindowSize",
+    "slidingWindowType",
+    "minimumNumberOfCalls",
+    "permittedNumberOfCallsInHalfOpenState",
+    "maxWaitDurationInHalfOpenState",
+    "automaticTransitionFromOpenToHalfOpenEnabled",
+];
+
 pub(super) struct BreakerSettings<'a> {
     breakers: Node<'a>,
     time_limiters: Node<'a>,
@@ -117,6 +131,16 @@ pub(super) fn hystrix(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
 pub(super) fn circuit_breaker(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let name =
         call.shortcut(&["name"]).get("name").map_or(scope.route_id.into(), |name| name.text().to_owned());
+    let misplaced: Vec<_> = SETTINGS.into_iter().filter(|field| call.get(field).is_some()).collect();
+    if !misplaced.is_empty() {
+        call.name().warn(
+            format!(
+                "these arguments of CircuitBreaker have no effect, here or in Spring: {}",
+                misplaced.join(", ")
+            ),
+            format!("move them under resilience4j.circuitbreaker.instances.{name}"),
+        );
+    }
     let settings = &scope.context.filters.breakers;
     let layers = layers(&settings.breakers, &name);
     let template = |uri: Value<'_>| {

@@ -34,11 +34,13 @@ impl RemoveJsonAttributes {
     /// Works on raw values, so that no number loses digits.
     fn strip(&self, value: &RawValue, depth: usize) -> Option<Box<RawValue>> {
         let deeper = |value: &&RawValue| self.strip(value, depth + 1);
-        match value.get().as_bytes().first().filter(|_| depth == 0 || self.at_all_depths) {
-            _ if depth > MAX_DEPTH => None,
+        let removes = depth == 0 || self.at_all_depths;
+        match value.get().as_bytes().first() {
+            _ if depth > MAX_DEPTH => (!removes).then(|| value.to_owned()),
+            Some(b'"') => to_raw_value(&serde_json::from_str::<String>(value.get()).ok()?).ok(),
             Some(b'{') => {
                 let members: IndexMap<String, &RawValue> = serde_json::from_str(value.get()).ok()?;
-                let kept = members.iter().filter(|(name, _)| !self.names.contains(name));
+                let kept = members.iter().filter(|(name, _)| !(removes && self.names.contains(name)));
                 to_raw_value(
                     &kept
                         .map(|(name, value)| Some((name, deeper(value)?)))

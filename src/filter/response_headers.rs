@@ -16,7 +16,11 @@ fn replace_all(headers: &mut HeaderMap, name: &HeaderName, values: Vec<HeaderVal
 }
 
 pub(super) fn add(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
-    let (name, value) = name_and_value(call.shortcut(&["name", "value", "override"]), scope)?;
+    // Older releases have no third argument and ignore it, so `Cache-Control, no-cache, no-store` loads there.
+    let third = call.clone().gather().into_iter().nth(2);
+    let has_flag = third.is_some_and(|flag| flag.text().to_lowercase().parse::<bool>().is_ok());
+    let fields = &["name", "value", "override"][..if has_flag { 3 } else { 2 }];
+    let (name, value) = name_and_value(call.shortcut(fields), scope)?;
     let always = call.get("override").map_or(Some(true), |flag| flag.boolean())?;
     on_response(move |request, response| {
         if always || !has_text(response.headers(), &name) {

@@ -10,7 +10,9 @@ use tollgate_config::{Call, Value};
 
 use super::exception::{Exceptions, is_upstreams};
 use super::{Built, Filter, Next, Scope, parse_status};
+use crate::limiting::EXCEEDED;
 use crate::message::{Request, Response, Stop};
+use crate::upstream::is_grpc;
 
 const MAX_RETRIES: u32 = 100;
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
@@ -124,11 +126,18 @@ impl Retry {
     }
 }
 
+/// Limits see a request once, so they will not mark its next attempt.
+fn keep_marks(request: &mut Request) {
+    request.headers.remove(&EXCEEDED);
+    request.headers.extend(request.reply_headers.iter().filter(|(name, _)| name == EXCEEDED).cloned());
+}
+
 #[async_trait(?Send)]
 impl Filter for Retry {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
-        // A body too large to keep is sent once.
+        // A body too large to keep is sent once, and so is a gRPC stream, which may not end before its answer.
         if request.rehearsal.is_some()
+            || is_grpc(request)
             || !self.methods.contains(&request.method)
             || request.try_buffer_body().await?.is_none()
         {
@@ -148,6 +157,7 @@ impl Filter for Retry {
                 tokio::time::sleep(delay).await;
             }
             request.restore(&snapshot);
+            keep_marks(request);
         }
         next.run(request).await
     }

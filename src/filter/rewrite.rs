@@ -8,8 +8,8 @@ use super::arguments::header_name;
 use super::expansion::Expansion;
 use super::{Built, Scope, on_request};
 use crate::java_regex::{JavaRegex, Replacement};
-use crate::message::Request;
-use crate::message::path::{ILLEGAL_IN_PATH, RESERVED};
+use crate::message::path::{ILLEGAL_IN_PATH, RESERVED, climbs};
+use crate::message::{Failure, Request};
 
 /// For a template's own text, whose holes and escapes must stay.
 const ILLEGAL_IN_TEMPLATE: &AsciiSet = &ILLEGAL_IN_PATH.remove(b'{').remove(b'}').remove(b'|').remove(b'%');
@@ -75,7 +75,7 @@ pub(super) fn rewrite_path(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     let (regex, replacement) = regex_and_replacement(call.shortcut(&["regexp", "replacement"]))?;
     on_request(move |request| {
         let path = regex.replace_all(request.path(), &replacement)?.into_owned();
-        request.set_path(if path.is_empty() { "/" } else { &path })
+        request.set_path(&path)
     })
 }
 
@@ -86,11 +86,19 @@ fn use_url(request: &mut Request, url: Option<Uri>) {
 }
 
 pub(super) fn set_uri(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
-    let template = Expansion::read(&call.shortcut(&["template"]).require("template")?, scope);
-    // A variable must not be able to end the host name with @, : or #.
-    const ESCAPED: &AsciiSet = &RESERVED.remove(b'/');
+    const ALL_BUT_SLASH: &AsciiSet = &RESERVED.remove(b'/');
+    let written = call.shortcut(&["template"]).require("template")?;
+    // A variable must not be able to end the host's name early, with @, :, # or a slash.
+    let host = written.text().split_once("://").and_then(|(_, rest)| rest.split('/').next());
+    let goes_on_after_a_hole = host.is_some_and(|host| host.trim_end_matches('}').contains('}'));
+    let escaped = if goes_on_after_a_hole { RESERVED } else { ALL_BUT_SLASH };
+    let template = Expansion::read(&written, scope);
     on_request(move |request| {
-        let url = template.fill(request, Some(ESCAPED)).ok().flatten().and_then(|url| url.parse().ok());
+        let url =
+            template.fill(request, Some(escaped)).ok().flatten().and_then(|url| url.parse::<Uri>().ok());
+        if url.as_ref().is_some_and(|url| climbs(url.path())) {
+            return Err(Failure::BadRequest("the rewritten path holds a dot segment").into());
+        }
         use_url(request, url);
         Ok(())
     })

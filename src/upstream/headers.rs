@@ -61,7 +61,9 @@ impl Forwarding {
             match headers.entry(name) {
                 Entry::Vacant(entry) => _ = entry.insert(value),
                 Entry::Occupied(mut entry) => {
-                    let joined = join(entry.iter().filter(|_| *appends).chain([&value]), b",");
+                    let lines = entry.iter().filter(|_| *appends).chain([&value]);
+                    let items = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b','));
+                    let joined = join(items.map(<[u8]>::trim_ascii), b",");
                     entry.insert(joined.unwrap_or(value));
                 }
             }
@@ -72,8 +74,8 @@ impl Forwarding {
     }
 }
 
-fn join<'v>(values: impl Iterator<Item = &'v HeaderValue>, separator: &[u8]) -> Option<HeaderValue> {
-    values.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(separator).try_into().ok()
+fn join<'v>(values: impl Iterator<Item = &'v [u8]>, separator: &[u8]) -> Option<HeaderValue> {
+    values.collect::<Vec<_>>().join(separator).try_into().ok()
 }
 
 /// What filters have taken off the front of the path.
@@ -114,7 +116,8 @@ pub(super) fn outgoing(
     }
     // HTTP/2 may split cookies over several lines, which HTTP/1.1 does not allow.
     if request.version == Version::HTTP_2 && headers.get_all(COOKIE).iter().nth(1).is_some() {
-        join(headers.get_all(COOKIE).iter(), b"; ").map(|cookies| headers.insert(COOKIE, cookies));
+        join(headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes), b"; ")
+            .map(|cookies| headers.insert(COOKIE, cookies));
     }
     client.forwarding.add(&mut headers, request);
     match (protocol, length) {
