@@ -5,13 +5,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Args;
+use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
-use tollgate_config::Severity;
+use tollgate_config::{Origin, Problem, Severity};
 
 use super::{Configuration, Outcome, printable};
 use crate::Gateway;
 use crate::compile::{Compiled, Purpose};
 use crate::limiting::Policy;
+use crate::route::Route;
 
 const REMINDER: &str = "Java global filters and security rules appear in no file: look for GlobalFilter, \
                         WebFilter and SecurityWebFilterChain in the code that this replaces.";
@@ -39,11 +41,29 @@ pub(super) fn run(options: Options, gateway: Gateway) -> Outcome {
     Ok(if compiled.report.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
+/// A problem that recurs in a file is shown once.
+fn write_problems(out: &mut impl Write, problems: &[Problem]) -> io::Result<()> {
+    let mut kinds: IndexMap<_, (&Problem, Vec<String>)> = IndexMap::new();
+    for problem in problems {
+        let origin = problem.origin.as_ref();
+        let kind = (problem.severity, origin.map(Origin::source), &problem.message, &problem.help);
+        kinds
+            .entry(kind)
+            .and_modify(|(_, lines)| lines.extend(origin.and_then(Origin::line).map(|line| line.to_string())))
+            .or_insert((problem, Vec::new()));
+    }
+    kinds.values().try_for_each(|(problem, lines)| match lines.as_slice() {
+        [] => writeln!(out, "{problem}\n"),
+        [line] => writeln!(out, "{problem}\n  also: line {line}\n"),
+        _ => writeln!(out, "{problem}\n  also: lines {}\n", lines.join(", ")),
+    })
+}
+
 fn write_text(
     out: &mut impl Write,
     Compiled { table, settings, inputs, report }: &Compiled,
 ) -> io::Result<()> {
-    report.problems.iter().try_for_each(|problem| writeln!(out, "{problem}\n"))?;
+    write_problems(out, &report.problems)?;
     let mut line = |text: String| writeln!(out, "{}", printable(&text));
     for route in &table.routes.all {
         line(format!("route {} -> {}", route.id, route.uri))?;
@@ -61,15 +81,23 @@ fn write_text(
     for limit in table.limits.iter().filter(|limit| Arc::strong_count(limit) == 1 && !report.has_errors()) {
         line(format!("limit {}, on no route: {}", limit.name, limit.describe()))?;
     }
-    line(format!("store: {}", settings.store))?;
-    if !inputs.registry.is_empty() {
-        line(format!("services: {}", inputs.registry))?;
+    // After an error these may be defaults that the file does not mean.
+    if !report.has_errors() {
+        line(format!("store: {}", settings.store))?;
+        (!inputs.registry.is_empty()).then(|| line(format!("services: {}", inputs.registry))).transpose()?;
     }
     if !inputs.documents.names().is_empty() {
         line(format!("not checked, since they are in Nacos: {}", inputs.documents.names().join(", ")))?;
     }
     if table.authentication.is_some() {
         line("every route needs a valid token, except on tollgate.public-paths".into())?;
+    } else {
+        let asks = |route: &&Route| route.filter_names.iter().any(|name| name == "ForwardAuth");
+        let (guarded, open): (Vec<_>, Vec<_>) = table.routes.all.iter().partition(asks);
+        if !guarded.is_empty() && !open.is_empty() {
+            let ids: Vec<_> = open.iter().map(|route| route.id.as_str()).collect();
+            line(format!("open to anyone, since they have no ForwardAuth: {}", ids.join(", ")))?;
+        }
     }
     writeln!(
         out,

@@ -3,6 +3,8 @@
 use tollgate_config::{Problem, Value};
 
 use super::{Context, flag};
+use crate::filter::Scope;
+use crate::limiting::Catalog;
 use crate::route::Routes;
 
 /// Spring's settings that only tune or debug its own machinery.
@@ -22,7 +24,7 @@ const NETTY_ONLY: [&str; 12] = [
 ];
 
 /// Spring's settings that would change what a user sees, and what happens instead.
-const NOT_OFFERED: [(&str, &str); 8] = [
+const NOT_OFFERED: [(&str, &str); 10] = [
     ("httpclient.pool.max-connections", "connections are not capped; cap a route with a `concurrency` limit"),
     (
         "httpclient.pool.acquire-timeout",
@@ -33,6 +35,11 @@ const NOT_OFFERED: [(&str, &str); 8] = [
     ("httpclient.max-initial-line-length", "a response's head may take 400 kB"),
     ("httpserver.customizer-enabled", "tollgate.trusted-proxies finds the client's address"),
     ("redis-route-definition-repository", "routes come from files and from Nacos"),
+    ("mvc", "Tollgate reads the WebFlux gateway's settings; move routes to spring.cloud.gateway.routes"),
+    (
+        "server.webmvc",
+        "Tollgate reads the WebFlux gateway's settings; move routes to spring.cloud.gateway.routes",
+    ),
     ("observability", "trace headers pass through unchanged"),
 ];
 
@@ -52,6 +59,22 @@ pub(super) fn report(context: &Context<'_>, is_lenient: bool, has_no_routes: boo
     if flag(&root.get("server.compression.enabled")) == Some(true) {
         root.get("server.compression")
             .warn("Tollgate does not compress responses", "compress them in the services");
+    }
+    let message = root.get("server.error.include-message").or(&root.get("spring.web.error.include-message"));
+    if let Some(choice) = message.value().filter(|choice| !choice.text().eq_ignore_ascii_case("always")) {
+        choice.warn(
+            "Tollgate's error documents always have a message",
+            "it is a fixed text, with no address or key",
+        );
+    }
+    for (position, item) in ["filter", "filters"].iter().flat_map(|name| gateway.get(name).entries()) {
+        if position.parse::<usize>().is_ok() {
+            item.warn(
+                "this filter is on no route, here or in Spring",
+                "to run it on every route, list it under default-filters",
+            );
+            item.accept();
+        }
     }
     // A switch that leaves something on, or turns off what no route uses, changes nothing.
     for kind in ["filter", "predicate"] {
@@ -116,6 +139,11 @@ fn warn_of_misplaced(context: &Context<'_>) {
             warned.push(right);
         }
     }
+}
+
+/// Routes may yet come from a registry, and their default filters must be known to work by then.
+pub(super) fn check_default_filters(context: &Context<'_>) {
+    Scope::new(context, &Catalog::read(context), "default-filters", Vec::new()).build(&[], None);
 }
 
 pub(super) fn warn_of_unserved_forwards(context: &Context<'_>, routes: &Routes) {

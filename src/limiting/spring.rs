@@ -20,6 +20,9 @@ use crate::filter::{Filter, Scope, parse_status};
 use crate::key::{Key, bean_name};
 
 const REMAINING: &str = "x-ratelimit-remaining";
+/// The bean whose numbers a limiter gets if it names no other and has none of `NUMBERS`.
+const SPRINGS_LIMITER: &str = "redisRateLimiter";
+const NUMBERS: [&str; 2] = ["redis-rate-limiter.replenishRate", "bucket4j-rate-limiter.capacity"];
 
 pub(crate) enum Limiter {
     Policy(Arc<Policy>),
@@ -75,6 +78,9 @@ pub(crate) fn request_rate_limiter(call: &Call<'_>, scope: &Scope<'_, '_>) -> Op
         Some((name, value)) if custom.is_none() => {
             name.as_ref().and_then(|name| stand_in(name, value, scope))
         }
+        None if NUMBERS.iter().all(|field| call.get(field).is_none()) => {
+            catalog.lend(SPRINGS_LIMITER).unwrap_or_else(|| Some(Definition::default()))
+        }
         _ => Some(Definition::default()),
     };
     let is_known = lent.is_some();
@@ -121,7 +127,7 @@ pub(crate) fn request_rate_limiter(call: &Call<'_>, scope: &Scope<'_, '_>) -> Op
 fn stand_in(name: &str, value: &Value<'_>, scope: &Scope<'_, '_>) -> Option<Definition> {
     scope.catalog.lend(name).unwrap_or_else(|| {
         // These two are Spring's own beans.
-        if ["redisRateLimiter", "bucket4jRateLimiter"].contains(&name) {
+        if [SPRINGS_LIMITER, "bucket4jRateLimiter"].contains(&name) {
             return Some(Definition::default());
         }
         let example = "{rate: 10/s, burst: 20}  # the bean's numbers; the route's own arguments win";
@@ -164,7 +170,8 @@ fn read_redis_arguments(call: &Call<'_>, definition: &mut Definition) -> Option<
     let lent = definition.numbers;
     if lent.rate.is_none() && lent.concurrency.is_none() {
         if rate.is_none() {
-            let help = "add redis-rate-limiter.replenishRate and redis-rate-limiter.burstCapacity under args";
+            let help = "add redis-rate-limiter.replenishRate and redis-rate-limiter.burstCapacity under args; if a \
+                        Java bean holds the numbers, add tollgate.limits.redisRateLimiter: {rate: 10/s, burst: 20}";
             call.warn_of_unread();
             call.name().error("RequestRateLimiter has no redis-rate-limiter.replenishRate", help);
             return None;
