@@ -129,6 +129,9 @@ impl Blueprint {
         let (routes, route_cors) = reader.finish();
         let limits = catalog.finish(&context);
         leftovers::warn_of_unserved_forwards(&context, &routes);
+        if routes.all.is_empty() && !context.listed_routes.exists() {
+            leftovers::check_default_filters(&context);
+        }
 
         let services = context.services.used();
         services.iter().for_each(|service| service.follow(&fleet.services));
