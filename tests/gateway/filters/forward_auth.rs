@@ -1,0 +1,72 @@
+//! `ForwardAuth`. The service is an `Upstream`, which the client's headers steer.
+
+use serde_json::json;
+
+use super::*;
+
+fn start(upstream: &Upstream, service: &str, more: &str) -> Tollgate {
+    let ask =
+        format!("{{name: ForwardAuth, args: {{uri: '{service}/check', copy-headers: [X-User]{more}}}}}");
+    let filters = format!("{ask}, Limit=user, LocalResponseCache=1h");
+    let limit = "tollgate.limits.user: {key: '{header.x-user}', rate: 2/day, empty-key: allow}";
+    Tollgate::start(&(routes(upstream, &[("a", &filters)]) + limit))
+}
+
+#[test]
+fn the_service_is_told_the_request_and_names_the_caller() {
+    let (upstream, service) = (Upstream::start(), Upstream::start());
+    let gateway = start(&upstream, &service.url(), "");
+    let call = gateway.call("POST", "/a//b?c=1").body("text/plain", "kept").header("x-reply-x-user", "ann");
+    let forged = [("x-user", "root"), ("x-forwarded-uri", "/open"), ("connection", "x-forwarded-method")];
+    let passed = forged.iter().fold(call, |call, (name, value)| call.header(name, value)).send().json();
+    assert_eq!([&passed["headers"]["x-user"], &passed["body"]], ["ann", "kept"]);
+    let asked = &service.seen()[0];
+    assert_eq!([&asked["method"], &asked["target"], &asked["body"]], ["GET", "/check", ""]);
+    let told = ["x-forwarded-method", "x-forwarded-uri", "x-user"].map(|name| &asked["headers"][name]);
+    assert_eq!(json!(told), json!(["POST", "/a/b?c=1", null]));
+}
+
+#[test]
+fn a_clients_own_copy_is_removed_when_the_service_names_nobody() {
+    let (upstream, service) = (Upstream::start(), Upstream::start());
+    let reply = start(&upstream, &service.url(), "").get("/a").header("x-user", "root").send();
+    assert_eq!(reply.json()["headers"]["x-user"], json!(null));
+}
+
+#[test]
+fn any_answer_but_success_goes_to_the_client() {
+    let (upstream, service) = (Upstream::start(), Upstream::start());
+    let gateway = start(&upstream, &service.url(), "");
+    for status in [302, 401, 500] {
+        let reply = gateway
+            .get("/a")
+            .header("x-status", &status.to_string())
+            .header("x-reply-location", "/in")
+            .send();
+        assert_eq!((reply.status, reply.header("location")), (status, "/in".into()));
+    }
+    assert!(upstream.seen().is_empty());
+}
+
+#[test]
+fn a_service_that_is_down_or_silent_lets_nobody_in() {
+    let (upstream, service) = (Upstream::start(), Upstream::start());
+    assert_eq!(start(&upstream, &format!("http://127.0.0.1:{}", free_port()), "").get("/a").status(), 503);
+    assert_eq!(
+        start(&upstream, &service.url(), ", timeout: 50ms").get("/a").header("x-hold", "1").status(),
+        503
+    );
+    assert!(upstream.seen().is_empty());
+}
+
+#[test]
+fn each_named_caller_has_a_bucket_and_a_cache_entry() {
+    let (upstream, service) = (Upstream::start(), Upstream::start());
+    let gateway = start(&upstream, &service.url(), "");
+    for user in ["ann", "bob"] {
+        let call = gateway.get("/a").header("x-reply-x-user", user);
+        assert_eq!(call.send().json()["headers"]["x-user"], user);
+        assert_eq!(call.statuses(2), [200, 429]);
+    }
+    assert_eq!(upstream.seen().len(), 2);
+}

@@ -1,0 +1,121 @@
+//! Tokens verified with an issuer's published keys.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use jsonwebtoken::Algorithm;
+use jsonwebtoken::jwk::Jwk;
+use serde_json::json;
+
+use super::*;
+
+/// The start of a PKCS #8 document, up to the key's 32 bytes.
+const BEFORE_A_P256_KEY: &[u8] = b"\x30\x41\x02\x01\x00\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\
+                                   \x2a\x86\x48\xce\x3d\x03\x01\x07\x04\x27\x30\x25\x02\x01\x01\x04\x20";
+
+struct SigningKey {
+    id: &'static str,
+    key: EncodingKey,
+}
+
+impl SigningKey {
+    fn new(id: &'static str, seed: u8) -> Self {
+        Self { id, key: EncodingKey::from_ec_der(&[BEFORE_A_P256_KEY, &[seed; 32]].concat()) }
+    }
+
+    fn sign(&self, claims: &Value) -> String {
+        let mut header = Header::new(Algorithm::ES256);
+        header.kid = Some(self.id.into());
+        jsonwebtoken::encode(&header, claims, &self.key).unwrap()
+    }
+
+    fn published(&self) -> Value {
+        let mut key = json!(Jwk::from_encoding_key(&self.key, Algorithm::ES256).unwrap());
+        key["kid"] = self.id.into();
+        key
+    }
+}
+
+/// Answers every path with one document, which is both its metadata and its key set.
+struct Issuer {
+    url: String,
+    /// `None` while it is down.
+    document: Arc<Mutex<Option<String>>>,
+    requests: Arc<AtomicUsize>,
+}
+
+impl Issuer {
+    fn start() -> Self {
+        let (document, requests) = (Arc::<Mutex<Option<String>>>::default(), Arc::<AtomicUsize>::default());
+        let (served, counted) = (document.clone(), requests.clone());
+        let url = scripted(move |_, stream| {
+            counted.fetch_add(1, SeqCst);
+            let Some(body) = served.lock().unwrap().clone() else { return false };
+            write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+                .is_ok()
+        });
+        Self { url, document, requests }
+    }
+
+    fn publish(&self, keys: &[Value]) {
+        *self.document.lock().unwrap() = Some(json!({"jwks_uri": self.url, "keys": keys}).to_string());
+    }
+
+    fn gateway(&self, setting: &str) -> Tollgate {
+        Tollgate::start(&format!(
+            "{}spring.security.oauth2.resourceserver.jwt.{setting}: {}",
+            idle_route(""),
+            self.url
+        ))
+    }
+}
+
+#[test]
+fn a_new_key_is_fetched_and_a_withdrawn_one_stops_serving() {
+    let (issuer, [old, new]) = (Issuer::start(), [SigningKey::new("old", 1), SigningKey::new("new", 2)]);
+    issuer.publish(&[old.published()]);
+    let gateway = issuer.gateway("jwk-set-uri");
+    let status = |key: &SigningKey, user| bearer(gateway.get("/"), &key.sign(&json!({"sub": user}))).status();
+    assert_eq!([status(&old, "ann"), status(&old, "bob")], [200, 200]);
+    assert_eq!(issuer.requests.load(SeqCst), 1);
+    assert_eq!(status(&new, "ann"), 401);
+    issuer.publish(&[new.published()]);
+    eventually("the new key serves", PATIENCE, || status(&new, "ann") == 200);
+    assert_eq!(status(&old, "eve"), 401);
+}
+
+#[test]
+fn an_issuer_names_its_keys_and_must_be_in_the_token() {
+    let (issuer, key) = (Issuer::start(), SigningKey::new("a", 1));
+    issuer.publish(&[json!({"kty": "unheard of"}), key.published()]);
+    let gateway = issuer.gateway("issuer-uri");
+    let claims = [json!({"iss": issuer.url}), json!({"iss": "other"}), json!({})];
+    assert_eq!(claims.map(|claims| bearer(gateway.get("/"), &key.sign(&claims)).status()), [200, 401, 401]);
+    let impostor = SigningKey::new("a", 2).sign(&json!({"iss": issuer.url}));
+    assert_eq!(bearer(gateway.get("/"), &impostor).status(), 401);
+}
+
+#[test]
+fn with_the_issuer_down_only_known_keys_serve() {
+    let (issuer, [key, unknown]) = (Issuer::start(), [SigningKey::new("a", 1), SigningKey::new("b", 2)]);
+    let gateway = issuer.gateway("jwk-set-uri");
+    let status = |key: &SigningKey, user| bearer(gateway.get("/"), &key.sign(&json!({"sub": user}))).status();
+    assert_eq!(status(&key, "ann"), 503);
+    issuer.publish(&[key.published()]);
+    eventually("the key serves", PATIENCE, || status(&key, "ann") == 200);
+    *issuer.document.lock().unwrap() = None;
+    let before = issuer.requests.load(SeqCst);
+    eventually("a fetch fails", PATIENCE, || {
+        status(&unknown, "ann") == 401 && issuer.requests.load(SeqCst) > before
+    });
+    assert_eq!(status(&key, "bob"), 200);
+}
+
+#[test]
+fn a_published_secret_verifies_nothing() {
+    let (issuer, secret) = (Issuer::start(), EncodingKey::from_secret(SECRET.as_bytes()).unwrap());
+    let published = json!(Jwk::from_encoding_key(&secret, Algorithm::HS256).unwrap());
+    issuer.publish(&[published, SigningKey::new("a", 1).published()]);
+    assert_eq!(claiming(issuer.gateway("jwk-set-uri").get("/"), &json!({})).status(), 401);
+}
