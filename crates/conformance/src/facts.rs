@@ -56,11 +56,11 @@ fn steady_header(name: &str, value: &str) -> String {
     format!("{before}{mark}{}{rest}", digits.parse().map(steady).unwrap_or_default())
 }
 
-/// The same for an error's body, which has a time and a request id.
+/// The same for an error's body, which has a time, a request id and each gateway's own wording.
 fn steady_body(body: &str) -> String {
     match serde_json::from_str::<BTreeMap<String, serde_json::Value>>(body) {
         Ok(mut error) if error.contains_key("timestamp") => {
-            error.retain(|name, _| name != "timestamp" && name != "requestId");
+            error.retain(|name, _| !["timestamp", "requestId", "message"].contains(&name.as_str()));
             serde_json::to_string(&error).unwrap()
         }
         _ => body.into(),
