@@ -43,7 +43,10 @@ impl Key {
         let items = node.list();
         if items.is_empty() && node.exists() || items.iter().any(|item| item.value().is_none()) {
             node.accept();
-            let help = "put the template in quotes, since YAML reads a bare {...} as a map: \"{ip}\"";
+            let help = match items.is_empty() {
+                true => "it is blank: write for example \"{ip}\"",
+                false => "put the template in quotes, since YAML reads a bare {...} as a map: \"{ip}\"",
+            };
             node.error(format!("{} is not a key template", node.name()), help);
             return None;
         }
