@@ -43,6 +43,13 @@ impl<'a> Value<'a> {
         if value.text.contains(char::REPLACEMENT_CHARACTER) || property.key.iter().any(Segment::is_garbled) {
             value.error(format!("{} or its value is not UTF-8 text", value.name()), "save the file as UTF-8");
         }
+        let is_quoted = |quote: char| property.text.split(quote).map(str::is_empty).eq([true, false, true]);
+        if property.origin.source().ends_with(".properties") && ['"', '\''].into_iter().any(is_quoted) {
+            value.warn(
+                format!("the quotes around {} are part of its value", value.name()),
+                "a .properties file needs none",
+            );
+        }
         if property.key.first().is_some_and(|first| first.is("tollgate")) {
             value.resolved();
         }

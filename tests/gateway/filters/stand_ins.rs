@@ -142,3 +142,23 @@ fn settings_that_spring_ignores_are_explained() {
         ["ignores the rest", "resilience4j.circuitbreaker.instances.b", "default-filters", "warnings: 3"];
     assert_check(&yaml, 0, &parts);
 }
+
+#[test]
+fn hystrix_falls_back_to_a_route_in_its_controllers_place() {
+    let broken = format!(
+        "spring.cloud.circuitbreaker.resilience4j.disable-time-limiter: true
+spring.cloud.gateway.routes:
+  - uri: http://127.0.0.1:{}
+    predicates: [Path=/a]
+    filters: [{{name: Hystrix, args: {{name: a, fallbackUri: 'forward:/sorry'}}}}]
+",
+        free_port()
+    );
+    assert_check(&broken, 0, &["Hystrix is read as CircuitBreaker", "no route serves forward:/sorry"]);
+    assert_eq!(Tollgate::start(&broken).get("/a").status(), 503);
+    let sorry = r#"  - uri: no://op
+    predicates: [Path=/sorry]
+    filters: [{name: Respond, args: {content-type: application/json, body: '{"sorry": "{query.name}"}'}}]"#;
+    let reply = Tollgate::start(&(broken + sorry)).get("/a?name=%22ann%22").send();
+    assert_eq!((reply.status, reply.json()), (200, json!({"sorry": "\"ann\""})));
+}

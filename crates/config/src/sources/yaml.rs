@@ -14,6 +14,7 @@ use crate::{Origin, Problem};
 
 /// Names are copied into every property below them, so they may outgrow the file by this much.
 const MAX_EXPANDED_SIZE: usize = 8 * MAX_FILE_SIZE as usize;
+const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// Aliases share their anchor's tree, so only flattening can blow up, and it keeps count.
 struct Tree {
@@ -81,6 +82,14 @@ pub(super) fn parse(name: &str, text: &str) -> Result<Vec<Document>, Problem> {
 
 impl<'t> Reader<'t> {
     fn problem(&self, line: usize, message: impl Into<String>, help: &str) -> Problem {
+        // Text pasted from a web page or a chat goes wrong in ways that the parser's words would hide.
+        let help = match self.text.lines().nth(line.saturating_sub(1)).unwrap_or_default() {
+            written if written.contains(NO_BREAK_SPACE) => {
+                "this line has a no-break space: type plain spaces"
+            }
+            written if written.starts_with("```") => "remove the lines of backticks around the text",
+            _ => help,
+        };
         Problem::error(Some(&Origin::new(self.name.clone(), Some(line))), message, help)
     }
 
@@ -161,6 +170,9 @@ impl<'t> Reader<'t> {
                     ));
                 }
             };
+            if name.starts_with(NO_BREAK_SPACE) {
+                return Err(self.problem(key.line, "this name is not indented as it seems to be", ""));
+            }
             if name == "<<" {
                 let merged =
                     if let Content::List(maps) = &value.content { maps.clone() } else { vec![value] };

@@ -1,6 +1,6 @@
 //! Files as other systems and editors save them.
 
-use crate::{Folder, assert_problem, assert_reads, text};
+use crate::{Folder, assert_problem, assert_reads, properties, text, yaml};
 
 const FILES: [(&str, &str); 2] =
     [("app.yml", "# 网关配置\na: 1\n# 用户\nb: x\n"), ("app.properties", "# 网关配置\na=1\n# 用户\nb=x\n")];
@@ -64,4 +64,22 @@ fn utf16_without_a_mark_is_named() {
         let config = Folder::with(&[]).write(name, utf16(file, u16::to_le_bytes)).load();
         assert_problem(&config, &[name, "save the file as UTF-8"]);
     }
+}
+
+#[test]
+fn what_pasting_leaves_in_yaml_is_named() {
+    for (file, line, cause) in [
+        ("a:\n\u{a0}\u{a0}b: 1", "app.yml:2", "no-break space"),
+        ("a:\u{a0}1", "app.yml:1", "no-break space"),
+        ("```yaml\na: 1\n```", "app.yml:1", "backticks"),
+    ] {
+        assert_problem(&yaml(file).load(), &[line, cause]);
+    }
+}
+
+#[test]
+fn quotes_in_a_properties_file_stay_with_a_warning() {
+    let config = properties("a=\"hidden\"\nb='x' or 'y'").load();
+    assert_eq!([text(&config, "a"), text(&config, "b")], ["\"hidden\"", "'x' or 'y'"]);
+    assert_problem(&config, &["warning: app.properties:1", "the quotes around a"]);
 }
