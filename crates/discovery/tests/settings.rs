@@ -70,6 +70,14 @@ tollgate.nacos.routes-data-id: routes";
 }
 
 #[test]
+fn the_imports_of_every_file_count() {
+    let sources = Sources::new().text("a.yml", "spring.config.import: nacos:a.yml");
+    let properties = sources.text("b.yml", "spring.config.import: nacos:b.yml").load();
+    let names = DocumentSettings::read(&properties.root()).names();
+    assert_eq!(names, ["nacos:DEFAULT_GROUP/a.yml", "nacos:DEFAULT_GROUP/b.yml"]);
+}
+
+#[test]
 fn each_half_can_be_turned_off() {
     let text = "spring.config.import: nacos:a.yml
 spring.cloud.nacos: {server-addr: a, config.enabled: false, discovery.enabled: false}

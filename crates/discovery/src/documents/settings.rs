@@ -75,7 +75,7 @@ impl DocumentSettings {
 /// What follows `nacos:` in each import, and whether it is optional.
 fn nacos_imports<'a>(root: &Node<'a>) -> Vec<(Value<'a>, bool)> {
     let mut imports = Vec::new();
-    for location in root.get("spring.config.import").values() {
+    for location in root.get("spring.config.import").values_of_every_source() {
         let bare = location.text().trim_start_matches("optional:");
         let optional = bare.len() < location.text().len();
         match bare.split_once(':') {
