@@ -1,7 +1,9 @@
 //! A gateway's life: starting, following changes, and stopping. It has a thread of its own.
 
 mod files;
+mod published;
 mod reload;
+mod services;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -170,7 +172,7 @@ impl Life {
         tracing::info!("stopping: waiting for the requests in flight");
         tokio::select! {
             () = server.drain() => {}
-            () = interrupt.comes() => {}
+            () = interrupt.comes() => server.cut_off().await,
         }
         process.store.close().await;
         server.end();

@@ -1,9 +1,13 @@
 //! The listener and the worker threads, each with a runtime of its own.
 
 mod accept;
+mod activity;
 mod bounds;
 mod connection;
+mod http1;
+mod http2;
 mod reply;
+mod rewind;
 mod tunnel;
 mod watchdog;
 mod worker;
@@ -30,17 +34,9 @@ const BLOCKING_THREADS: usize = 8;
 enum Phase {
     Serving,
     Draining,
+    /// The requests still in flight are cut off.
+    Cutting,
     Done,
-}
-
-/// Runs HTTP/2's tasks on the worker that owns the connection.
-#[derive(Clone, Copy)]
-pub(crate) struct LocalExecutor;
-
-impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
-    fn execute(&self, future: F) {
-        tokio::task::spawn_local(future);
-    }
 }
 
 /// Worker threads that wait to be told what to serve.
@@ -73,7 +69,11 @@ impl Workers {
                     {
                         Ok(runtime) => {
                             let _ = tell.send(Ok(runtime.handle().clone()));
-                            runtime.block_on(async { Some(Worker::run(assigned.await.ok()?).await) });
+                            runtime.block_on(async {
+                                if let Ok(assignment) = assigned.await {
+                                    Worker::run(assignment).await
+                                }
+                            });
                             runtime.shutdown_background();
                         }
                         Err(why) => _ = tell.send(Err(why)),
@@ -110,6 +110,12 @@ impl Server {
     /// Stops accepting, and waits for the requests in flight, up to the shutdown timeout.
     pub(crate) async fn drain(&mut self) {
         self.phase.send_replace(Phase::Draining);
+        self.drained.recv().await;
+    }
+
+    /// Ends a drain before its time.
+    pub(crate) async fn cut_off(&mut self) {
+        self.phase.send_replace(Phase::Cutting);
         self.drained.recv().await;
     }
 

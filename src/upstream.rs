@@ -2,6 +2,8 @@
 
 mod endpoint;
 mod headers;
+mod multiplexed;
+mod name;
 mod pool;
 mod service;
 mod settings;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use tollgate_config::{Node, Properties, Value};
 use tollgate_discovery::Catalog;
 
@@ -22,11 +23,11 @@ pub(super) fn routes(context: &Context<'_>, catalog: &Catalog) -> Option<Propert
     if !is_on {
         return None;
     }
+    let services: IndexSet<_> = context.services.listed_names().chain(catalog.services()).collect();
     // A trial, so that a wrong expression is reported before any service is known.
-    let mut names = vec!["trial"];
-    names.extend(context.services.listed_names().chain(catalog.services()));
+    let names = ["trial"].into_iter().chain(services);
     let mut properties = Vec::new();
-    for (position, &name) in names.iter().enumerate() {
+    for (position, name) in names.enumerate() {
         // The name becomes part of a pattern and of a regex.
         let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
         let metadata =
@@ -38,7 +39,11 @@ pub(super) fn routes(context: &Context<'_>, catalog: &Catalog) -> Option<Propert
         let mut route =
             vec![("id".to_owned(), format!("{prefix}{name}")), ("uri".into(), uri.unwrap_or_default())];
         route.extend(lists.iter().flat_map(|(list, node)| calls(list, node, &shown)));
-        if position > 0 && is_plain && is_included == Some(true) && !names[1..position].contains(&name) {
+        // What an instance says of itself must not be able to fail the whole configuration.
+        let milliseconds =
+            |key| Some((format!("metadata.{key}"), metadata.get(key)?.parse::<u32>().ok()?.to_string()));
+        route.extend(["connect-timeout", "response-timeout"].into_iter().filter_map(milliseconds));
+        if position > 0 && is_plain && is_included == Some(true) {
             properties.push(route);
         }
     }

@@ -5,9 +5,10 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 const POLL_EVERY: Duration = Duration::from_millis(150);
+const MAX_FILES: usize = 4096;
 
 /// Inode, size, and time of the last change.
 type Stamp = Option<(u64, u64, i64, i64)>;
@@ -20,14 +21,24 @@ fn stamp(path: &PathBuf) -> Stamp {
 }
 
 impl Files {
-    /// Known files keep their stamps, which were taken before they were read.
-    pub(super) fn follow(&mut self, paths: &[PathBuf], only_these: bool) {
-        self.0.retain(|(path, _)| !only_these || paths.contains(path));
+    /// Known files keep their stamps, which were taken before they were read. A new one that has changed
+    /// since `read_at` gets none, and so is read again.
+    pub(super) fn add(&mut self, paths: &[PathBuf], read_at: SystemTime) {
+        let read_at = read_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let is_older = |&(.., seconds, nanoseconds): &(u64, u64, i64, i64)| {
+            (seconds, nanoseconds) < (read_at.as_secs().cast_signed(), read_at.subsec_nanos().into())
+        };
         for path in paths {
             if self.0.iter().all(|(known, _)| known != path) {
-                self.0.push((path.clone(), stamp(path)));
+                self.0.push((path.clone(), stamp(path).filter(is_older)));
             }
         }
+        self.0.drain(..self.0.len().saturating_sub(MAX_FILES));
+    }
+
+    /// Forgets the others, unless they are missing: a deleted file may come back.
+    pub(super) fn keep(&mut self, paths: &[PathBuf]) {
+        self.0.retain(|(path, stamp)| stamp.is_none() || paths.contains(path));
     }
 
     /// Returns once some have changed and then stayed the same for one round, as a finished write does.

@@ -1,20 +1,21 @@
 //! Keeping the route table in step with files, Nacos and Eureka.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
-use tokio::time::timeout;
 use tollgate_config::{Problem, Severity};
-use tollgate_discovery::{DocumentSettings, Documents, Registry, RegistrySettings};
+use tollgate_discovery::{Catalog, DocumentSettings};
 
 use super::files::Files;
+use super::published::{self, Published};
+use super::services::Services;
 use super::{Awaited, Error};
 use crate::compile::{Blueprint, Compiled, Fleet, Purpose, Report, Settings};
 use crate::process::Process;
 use crate::route::Table;
 
-/// How long a table waits for a registry's first word on its services.
-const FIRST_ANSWER: Duration = Duration::from_secs(3);
+/// How often documents in Nacos may name further ones.
+const MAX_IMPORT_DEPTH: usize = 4;
 
 pub(super) struct Reloader {
     /// Those that the process started with.
@@ -28,72 +29,83 @@ struct Followed {
     blueprint: Arc<Blueprint>,
     fleet: Fleet,
     files: Files,
-    documents: (DocumentSettings, Documents),
-    registry: (RegistrySettings, Registry),
-    /// Whether the routes depend on which services exist.
-    locates: bool,
+    published: Published,
+    services: Services,
 }
 
 impl Followed {
-    async fn compile(&self) -> Result<Compiled, Error> {
-        let (blueprint, fleet) = (self.blueprint.clone(), self.fleet.clone());
-        let compiling = tokio::task::spawn_blocking(move || blueprint.compile(&fleet, Purpose::Serve));
-        compiling.await.map_err(Error::while_doing("read the configuration"))
+    /// Also says which documents to read, in view of those already read.
+    async fn compile(&mut self) -> Result<(Compiled, DocumentSettings), Error> {
+        let (blueprint, fleet, began) = (self.blueprint.clone(), self.fleet.clone(), SystemTime::now());
+        let compiling = tokio::task::spawn_blocking(move || {
+            let compiled = blueprint.compile(&fleet, Purpose::Serve);
+            let documents = if fleet.documents.is_empty() {
+                compiled.inputs.documents.clone()
+            } else {
+                let of_files = DocumentSettings::read(&blueprint.sources.load().root());
+                published::choose(of_files, &compiled.inputs.documents)
+            };
+            (compiled, documents)
+        });
+        let (compiled, documents) = compiling.await.map_err(Error::while_doing("read the configuration"))?;
+        self.files.add(&compiled.inputs.files, began);
+        Ok((compiled, documents))
     }
 
-    /// Compiles, and starts to follow whatever the result names.
-    async fn refresh(&mut self) -> Result<Compiled, Error> {
-        let mut compiled = self.compile().await?;
-        if compiled.inputs.documents != self.documents.0 {
-            let settings = compiled.inputs.documents.clone();
-            let mut documents = Documents::follow(&settings);
-            let current = documents.current().await;
-            if current.is_none() && settings.is_required() {
-                let what = format!("read {} from Nacos", settings.names().join(", "));
-                return Err(Error::while_doing(what)(
-                    "it does not answer; write optional:nacos: to start without it",
-                ));
+    /// Compiles the files with the documents that they name.
+    async fn read(&mut self) -> Result<Compiled, Error> {
+        for _ in 0..=MAX_IMPORT_DEPTH {
+            let (compiled, documents) = self.compile().await?;
+            self.published.follow(documents);
+            let current = self.published.current().await?;
+            if current == self.fleet.documents {
+                return without_errors(compiled);
             }
-            self.fleet.documents = current.unwrap_or_default();
-            compiled = self.compile().await?;
-            // Documents may have changed the keys that name them, which must not start this over.
-            self.documents = (compiled.inputs.documents.clone(), documents);
+            self.fleet.documents = current;
         }
-        self.files.follow(&compiled.inputs.files, !compiled.report.has_errors());
-        if compiled.report.has_errors() {
-            return Err(Error::of_report(&compiled.report));
+        Err(Error::while_doing("read from Nacos")("its documents keep naming others"))
+    }
+
+    /// Follows what an accepted configuration names, and no more.
+    async fn adopt(&mut self, mut compiled: Compiled) -> Result<Compiled, Error> {
+        let catalog = self.services.follow(&compiled.inputs.registry, &compiled.inputs.wanted).await;
+        if catalog.is_some_and(|catalog| self.update_services(catalog, &compiled.table)) {
+            compiled = without_errors(self.compile().await?.0)?;
         }
-        if compiled.inputs.registry != self.registry.0 {
-            self.registry = (compiled.inputs.registry.clone(), Registry::follow(&compiled.inputs.registry));
-        }
-        self.locates = compiled.inputs.wanted.all;
-        let _ = timeout(FIRST_ANSWER, self.registry.1.want(compiled.inputs.wanted.clone())).await;
-        if self.update_services(&compiled.table) {
-            compiled = self.compile().await?;
-        }
-        if compiled.report.has_errors() { Err(Error::of_report(&compiled.report)) } else { Ok(compiled) }
+        self.files.keep(&compiled.inputs.files);
+        self.published.applied = self.fleet.documents.clone();
+        Ok(compiled)
     }
 
     /// Whether the routes are outdated by it.
-    fn update_services(&mut self, table: &Table) -> bool {
-        let before = std::mem::replace(&mut self.fleet.services, self.registry.1.catalog());
+    fn update_services(&mut self, catalog: Catalog, table: &Table) -> bool {
+        let before = std::mem::replace(&mut self.fleet.services, catalog);
         table.services.iter().for_each(|service| service.follow(&self.fleet.services));
-        self.locates && before.services().ne(self.fleet.services.services())
+        self.services.outdates_routes(&before, &self.fleet.services)
     }
+
+    /// Whether they differ from those last compiled.
+    async fn update_documents(&mut self) -> bool {
+        let changed = self.published.current().await.ok().filter(|now| *now != self.fleet.documents);
+        changed.map(|documents| self.fleet.documents = documents).is_some()
+    }
+}
+
+fn without_errors(compiled: Compiled) -> Result<Compiled, Error> {
+    if compiled.report.has_errors() { Err(Error::of_report(&compiled.report)) } else { Ok(compiled) }
 }
 
 impl Reloader {
     pub(super) async fn load(blueprint: Blueprint) -> Result<(Self, Table), Error> {
-        let (documents, registry) = (DocumentSettings::default(), RegistrySettings::default());
         let mut sources = Followed {
             blueprint: Arc::new(blueprint),
             fleet: Fleet::default(),
             files: Files::default(),
-            documents: (documents.clone(), Documents::follow(&documents)),
-            registry: (registry.clone(), Registry::follow(&registry)),
-            locates: false,
+            published: Published::new(),
+            services: Services::new(),
         };
-        let Compiled { table, settings, report, .. } = sources.refresh().await?;
+        let compiled = sources.read().await?;
+        let Compiled { table, settings, report, .. } = sources.adopt(compiled).await?;
         let mut reloader = Self { settings, sources, warnings: Vec::new() };
         reloader.log_warnings(report);
         Ok((reloader, table))
@@ -103,20 +115,13 @@ impl Reloader {
     pub(super) async fn follow(&mut self, process: &Process, hang_up: &mut Awaited) {
         loop {
             let sources = &mut self.sources;
-            let cause = tokio::select! {
-                () = sources.files.changed() => Cause::File,
-                () = hang_up.comes() => Cause::Signal,
-                () = sources.documents.1.changed() => Cause::Nacos,
-                () = sources.registry.1.changed() => Cause::Services,
-            };
-            let is_outdated = match cause {
-                Cause::Services => sources.update_services(&process.table.load_full()),
-                Cause::Nacos => {
-                    let documents =
-                        sources.documents.1.current().await.filter(|now| *now != sources.fleet.documents);
-                    documents.map(|documents| sources.fleet.documents = documents).is_some()
+            let (cause, is_outdated) = tokio::select! {
+                () = sources.files.changed() => (Cause::File, true),
+                () = hang_up.comes() => (Cause::Signal, true),
+                () = sources.published.changed() => (Cause::Nacos, sources.update_documents().await),
+                catalog = sources.services.changed() => {
+                    (Cause::Services, sources.update_services(catalog, &process.table.load_full()))
                 }
-                Cause::File | Cause::Signal => true,
             };
             if is_outdated && let Err(error) = self.reload(process, cause).await {
                 process.reloads.record(false);
@@ -126,15 +131,14 @@ impl Reloader {
     }
 
     async fn reload(&mut self, process: &Process, cause: Cause) -> Result<(), Error> {
-        let Compiled { table, settings, report, .. } = self.sources.refresh().await?;
-        let routes = table.routes.all.len();
+        let compiled = self.sources.read().await?;
         // A file that is being written, or a deleted document, is valid and has no routes.
-        if routes == 0
-            && matches!(cause, Cause::File | Cause::Nacos)
-            && !process.table.load().routes.all.is_empty()
-        {
+        let is_blank = compiled.table.routes.all.is_empty() && !compiled.inputs.wanted.all;
+        if is_blank && !matches!(cause, Cause::Signal) && !process.table.load().routes.all.is_empty() {
             return Err(Error::while_doing("drop every route")("send SIGHUP if that is meant"));
         }
+        let Compiled { table, settings, report, .. } = self.sources.adopt(compiled).await?;
+        let routes = table.routes.all.len();
         process.table.store(Arc::new(table));
         process.store.forget_refusals();
         process.reloads.record(true);

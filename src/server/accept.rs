@@ -58,15 +58,11 @@ pub(super) async fn run(
     for queue in queues.iter().cycle() {
         let accepted = tokio::select! {
             biased;
-            _ = phase.changed() => return,
+            _ = phase.changed() => break,
             accepted = listener.accept() => accepted,
         };
         match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
-            Ok((stream, peer)) => {
-                if let Some(seat) = Seat::take(&process, peer.ip().to_canonical()) {
-                    let _ = queue.send(Arrival { stream, peer, seat }).await;
-                }
-            }
+            Ok((stream, peer)) => hand_over(stream, peer, &process, queue).await,
             Err(why) if why.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(why) => {
                 if complaints.is_due() {
@@ -77,5 +73,25 @@ pub(super) async fn run(
                 tokio::time::sleep(PAUSE_AFTER_ERROR).await;
             }
         }
+    }
+    // The kernel has already let these clients in, and closing the listener would reset them.
+    let Ok(listener) = listener.into_std() else { return };
+    let waiting: Vec<_> = (0..BACKLOG).map_while(|_| listener.accept().ok()).collect();
+    drop(listener);
+    for ((stream, peer), queue) in waiting.into_iter().zip(queues.iter().cycle()) {
+        if stream.set_nonblocking(true).is_ok() {
+            hand_over(stream, peer, &process, queue).await;
+        }
+    }
+}
+
+async fn hand_over(
+    stream: std::net::TcpStream,
+    peer: SocketAddr,
+    process: &Arc<Process>,
+    queue: &mpsc::Sender<Arrival>,
+) {
+    if let Some(seat) = Seat::take(process, peer.ip().to_canonical()) {
+        let _ = queue.send(Arrival { stream, peer, seat }).await;
     }
 }

@@ -9,6 +9,10 @@ use tollgate_config::Node;
 use crate::compile::{duration, flag};
 use crate::message::Failure;
 
+const LEAST_ROOM: usize = 64 << 10;
+/// HTTP/2 counts 32 bytes for each header beside its text.
+const ROOM_PER_HEADER: usize = 64;
+
 pub(crate) struct Bounds {
     pub(crate) speaks_http2: bool,
     pub(super) header_timeout: Duration,
@@ -85,6 +89,12 @@ impl Bounds {
             max_streams: count("max-streams", 100_000, 200),
             max_resets: count("max-resets", 100_000, 50) as usize,
         }
+    }
+
+    /// The most of a request's head that is read, and of a body that is buffered. It is wider than the
+    /// limits, so that a head a little past them gets an answer that says which.
+    pub(super) fn head_room(&self) -> usize {
+        (self.max_header_size + self.max_url_length + self.max_headers * ROOM_PER_HEADER).max(LEAST_ROOM)
     }
 
     pub(super) fn check<B>(&self, request: &http::Request<B>) -> Result<(), Failure> {

@@ -16,9 +16,9 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout};
 use tollgate_limit::Receipt;
 
+use super::activity::Busy;
 use super::connection::Client;
 use super::tunnel;
-use super::watchdog::Busy;
 use crate::exchange;
 use crate::limiting::{Direction, Pacer};
 use crate::message::{Body, BoxError, Failure, Request};
@@ -77,7 +77,8 @@ fn admit(
     let mut request = Request::arrive(request.map(Body::incoming), &client.peer, table)?;
     // A gRPC stream may be silent for as long as it likes.
     if request.body.whole().is_none() && !is_grpc(&request) {
-        request.body = with_timeout(std::mem::take(&mut request.body), table.bounds.body_timeout);
+        let busy = client.activity.begin(request.version == Version::HTTP_2);
+        request.body = with_timeout(std::mem::take(&mut request.body), table.bounds.body_timeout, busy);
     }
     Ok((request, flight))
 }
@@ -88,16 +89,17 @@ fn turn_away(failure: Failure) -> http::Response<Outgoing> {
     response.map(|body| Outgoing { body, _hold: None })
 }
 
-/// Only the time spent waiting for the client counts.
-fn with_timeout(body: Body, limit: Duration) -> Body {
+/// Only the time spent waiting for the client counts. A body may outlast its response, and keeps the
+/// connection busy until then.
+fn with_timeout(body: Body, limit: Duration, busy: Busy) -> Body {
     let length = body.length();
-    let frames = stream::try_unfold((body, limit), move |(mut body, patience)| async move {
+    let frames = stream::try_unfold((body, limit, busy), move |(mut body, patience, busy)| async move {
         let started = Instant::now();
         let frame = timeout(patience, body.frame()).await.map_err(|_| Failure::BodyTimeout)?.transpose()?;
         let bytes = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
         let earned = EARNED_PER_BYTE * u32::try_from(bytes).unwrap_or(u32::MAX);
         let patience = (patience.saturating_sub(started.elapsed()) + earned).min(limit);
-        Ok::<_, BoxError>(frame.map(|frame| (frame, (body, patience))))
+        Ok::<_, BoxError>(frame.map(|frame| (frame, (body, patience, busy))))
     });
     Body::stream(frames, length)
 }

@@ -1,11 +1,13 @@
 //! Relaying a WebSocket's bytes once both sides have switched.
 
 use std::io;
+use std::pin::pin;
 
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 
+use super::activity::Order;
 use super::reply::Hold;
 use crate::limiting::{Direction, Pacer};
 use crate::message::{Request, Response};
@@ -28,7 +30,7 @@ pub(super) fn open(request: &mut Request, response: &mut Response, hold: Hold) {
             }
         };
         let hold = hold;
-        hold.busy.0.guard(both, |_| {}).await;
+        hold.busy.0.until(Order::Abort, &mut pin!(both)).await;
     });
 }
 

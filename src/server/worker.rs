@@ -10,14 +10,18 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::accept::Arrival;
-use super::watchdog::{Order, Watchdog};
+use super::activity::Order;
+use super::watchdog::Watchdog;
 use super::{Phase, connection};
 use crate::process::Process;
 use crate::route::Table;
 use crate::upstream::close_idle_connections;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
-const WHILE_DRAINING: Duration = Duration::from_millis(10);
+const WHILE_DRAINING: Duration = Duration::from_millis(20);
+/// How long a drain leaves an idle connection open, for a request that is already on its way.
+const LAST_CALL: Duration = Duration::from_millis(500);
+const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Assignment {
     pub(super) process: Arc<Process>,
@@ -52,16 +56,26 @@ impl Worker {
                 }
             }
         }
-        let deadline = Instant::now() + worker.table().bounds.shutdown_timeout;
-        while watchdog.sweep(&worker.table().bounds) > 0 && Instant::now() < deadline {
-            watchdog.order_all(Order::Finish);
+        worker.drain(&mut watchdog, &phase).await;
+        drop(draining);
+        let _ = phase.wait_for(|phase| *phase == Phase::Done).await;
+    }
+
+    async fn drain(&self, watchdog: &mut Watchdog, phase: &watch::Receiver<Phase>) {
+        let (bounds, began) = (&self.table().bounds, Instant::now());
+        while watchdog.sweep(bounds) > 0
+            && began.elapsed() < bounds.shutdown_timeout
+            && *phase.borrow() < Phase::Cutting
+        {
+            watchdog.order_all(if began.elapsed() < LAST_CALL { Order::Finish } else { Order::Close });
             sleep(WHILE_DRAINING).await;
         }
         // The requests that are cut off give back their slots as they are dropped.
         watchdog.order_all(Order::Abort);
-        sleep(WHILE_DRAINING).await;
-        drop(draining);
-        let _ = phase.wait_for(|phase| *phase == Phase::Done).await;
+        let began = Instant::now();
+        while watchdog.sweep(bounds) > 0 && began.elapsed() < ABORT_TIMEOUT {
+            sleep(WHILE_DRAINING).await;
+        }
     }
 
     pub(super) fn table(&self) -> Rc<Arc<Table>> {

@@ -1,5 +1,6 @@
 //! TLS toward upstreams.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::sync::{Arc, OnceLock};
 
@@ -18,6 +19,8 @@ use crate::compile::{Context, flag};
 pub(crate) struct ClientTls {
     material: Material,
     trusts_anyone: bool,
+    /// Equal for equal settings.
+    pub(crate) fingerprint: u64,
     /// For HTTP/1.1 and HTTP/2. Made on first use, since reading the system's roots would slow start-up.
     configs: OnceLock<Result<[Arc<ClientConfig>; 2], Error>>,
 }
@@ -32,11 +35,11 @@ impl ClientTls {
                 "list their issuer in trusted-x509-certificates instead",
             );
         }
-        let tls = Self {
-            material: Material::of_ssl(ssl, context).unwrap_or_default(),
-            trusts_anyone,
-            configs: OnceLock::new(),
-        };
+        let material = Material::of_ssl(ssl, context).unwrap_or_default();
+        let chain = material.identity.as_ref().map(|(chain, _)| chain);
+        let fingerprint =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((trusts_anyone, &material.roots, chain));
+        let tls = Self { material, trusts_anyone, fingerprint, configs: OnceLock::new() };
         if let Some(Err(why)) = tls.material.identity.is_some().then(|| tls.configs()) {
             ssl.error(format!("TLS to upstreams cannot be set up: {why}"), "");
         }

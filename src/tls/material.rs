@@ -30,7 +30,8 @@ impl Material {
             return Self::of_bundle(&bundle, context);
         }
         ["key-store-type", "trust-store-type", "key-password"].iter().for_each(|name| ssl.get(name).accept());
-        let password = ssl.get("key-password").or(&ssl.get("key-store-password"));
+        let password =
+            Some(ssl.get("key-store-password")).filter(Node::exists).unwrap_or(ssl.get("key-password"));
         let pem = if_set(&ssl.get("certificate"), |chain| {
             pem_identity(chain, &ssl.get("certificate-private-key"), context)
         })?;

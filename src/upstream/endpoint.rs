@@ -8,13 +8,13 @@ use std::{fmt, io};
 
 use http::{HeaderValue, Uri};
 use parking_lot::Mutex;
-use tokio::net::{TcpStream, lookup_host};
+use tokio::net::TcpStream;
 
+use super::name::Name;
 use crate::observe::Occasional;
 use crate::process::Kept;
 
 const SKIPPED_FOR: Duration = Duration::from_secs(5);
-const NAME_LIFE: Duration = Duration::from_secs(5);
 
 pub(crate) struct Endpoint {
     pub(super) secure: bool,
@@ -24,7 +24,7 @@ pub(crate) struct Endpoint {
     pub(super) authority: HeaderValue,
     /// `None` if the host is a name.
     pub(super) ip: Option<IpAddr>,
-    resolved: tokio::sync::Mutex<Option<(Instant, Vec<SocketAddr>)>>,
+    name: Arc<Name>,
     /// Spares a healthy endpoint the lock and the clock.
     has_failed: AtomicBool,
     failed_at: Mutex<Option<Instant>>,
@@ -45,7 +45,7 @@ impl Endpoint {
             port,
             authority: header,
             ip: host.parse().ok(),
-            resolved: Default::default(),
+            name: Name::new(host, port),
             has_failed: AtomicBool::new(false),
             failed_at: Mutex::default(),
             complaints: Occasional::new(),
@@ -87,7 +87,7 @@ impl Endpoint {
     pub(super) async fn dial(&self, timeout: Duration) -> io::Result<TcpStream> {
         let addresses = match self.ip {
             Some(ip) => vec![SocketAddr::new(ip, self.port)],
-            None => self.resolve().await?,
+            None => self.name.addresses().await?,
         };
         // Shared out, so that one silent address leaves time for the others.
         let each = timeout / u32::try_from(addresses.len()).unwrap_or(u32::MAX).clamp(1, 4);
@@ -101,22 +101,6 @@ impl Endpoint {
             }
         }
         outcome.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-    }
-
-    /// While DNS fails, the last known addresses serve.
-    async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
-        let mut known = self.resolved.lock().await;
-        if known.as_ref().is_none_or(|(time, _)| time.elapsed() >= NAME_LIFE) {
-            let found = lookup_host((self.host.as_str(), self.port)).await.map(Iterator::collect);
-            let addresses = found.or_else(|why| known.take().map(|(_, addresses)| addresses).ok_or(why))?;
-            *known = Some((Instant::now(), addresses));
-        }
-        let mut addresses = known.as_ref().map(|(_, addresses)| addresses.clone()).unwrap_or_default();
-        // Connections spread over a name's addresses, within the family that the resolver prefers.
-        let preferred =
-            addresses.iter().take_while(|address| address.is_ipv4() == addresses[0].is_ipv4()).count();
-        fastrand::shuffle(&mut addresses[..preferred]);
-        Ok(addresses)
     }
 }
 

@@ -9,9 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use http::Uri;
-use http::header::HOST;
-use hyper::client::conn::{http1, http2};
+use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::spawn_local;
@@ -19,10 +17,12 @@ use tokio::time::timeout;
 
 use super::ClientSettings;
 use super::endpoint::Endpoint;
+use super::multiplexed::{Channel, Channels};
 use crate::message::{Body, Failure, Response};
-use crate::server::LocalExecutor;
 
 const MAX_IDLE_PER_ENDPOINT: usize = 1024;
+/// The largest head of a response, and the most of a body that is buffered each way.
+const MAX_BUFFER: usize = 128 << 10;
 /// A connection to a name is replaced this often, so that traffic follows DNS.
 const NAMED_LIFE: Duration = Duration::from_secs(30);
 /// A request that cannot be repeated avoids a connection that the upstream may be closing as idle.
@@ -55,16 +55,17 @@ struct Pool {
     _endpoint: Arc<Endpoint>,
     /// The most recently used last.
     idle: RefCell<Vec<(Rc<Link>, Instant)>>,
-    multiplexed: RefCell<Option<(http2::SendRequest<Body>, Instant)>>,
+    multiplexed: Channels,
 }
 
 thread_local! {
-    static POOLS: RefCell<HashMap<usize, Rc<Pool>>> = RefCell::default();
+    /// By endpoint and TLS settings: a connection verified under old ones must not serve under new ones.
+    static POOLS: RefCell<HashMap<(usize, u64), Rc<Pool>>> = RefCell::default();
 }
 
 enum Sender {
     Http1(Rc<Link>),
-    Http2(http2::SendRequest<Body>),
+    Http2(Channel),
 }
 
 /// Closes this worker's connections that have been idle for this long.
@@ -77,10 +78,7 @@ pub(crate) fn close_idle_connections(max_idle: Duration) {
                     .take_if(|sender| sender.is_closed() || since.elapsed() >= max_idle)
                     .is_none()
             });
-            pool.multiplexed
-                .borrow_mut()
-                .take_if(|(sender, opened)| sender.is_closed() || opened.elapsed() >= NAMED_LIFE);
-            Rc::strong_count(pool) > 1 || pool.multiplexed.borrow().is_some()
+            pool.multiplexed.retire_old() || Rc::strong_count(pool) > 1
         });
     });
 }
@@ -98,10 +96,11 @@ pub(super) async fn send(
             Rc::new(Pool {
                 _endpoint: endpoint.clone(),
                 idle: RefCell::default(),
-                multiplexed: RefCell::default(),
+                multiplexed: Channels::default(),
             })
         };
-        pools.entry(Arc::as_ptr(endpoint).addr()).or_insert_with(new).clone()
+        let tls = if endpoint.secure { client.tls.fingerprint } else { 0 };
+        pools.entry((Arc::as_ptr(endpoint).addr(), tls)).or_insert_with(new).clone()
     });
     let can_repeat = manner.is_idempotent && body.whole().is_some();
     let mut pooled = pool.take(manner.protocol, can_repeat);
@@ -117,14 +116,12 @@ pub(super) async fn send(
                 let sending =
                     link.sender.borrow_mut().as_mut().map(|sender| sender.try_send_request(request));
                 link.is_lent.set(true);
-                sending.ok_or(Failure::Broken)?.await
+                sending.ok_or(Failure::Broken)?.await.map(|response| response.map(Body::incoming))
             }
-            Sender::Http2(mut sender) => {
-                Box::pin(sender.try_send_request(with_authority(request, endpoint))).await
-            }
+            Sender::Http2(channel) => Box::pin(channel.send(request, endpoint.secure)).await,
         };
         let mut error = match outcome {
-            Ok(response) => return Ok(response.map(Body::incoming)),
+            Ok(response) => return Ok(response),
             Err(error) => error,
         };
         if let Some(unsent) = error.take_message() {
@@ -148,19 +145,10 @@ fn blame(error: &hyper::Error, endpoint: &Endpoint) -> Failure {
     Failure::Broken
 }
 
-/// HTTP/2 carries the host in the URL.
-fn with_authority(mut request: http::Request<Body>, endpoint: &Endpoint) -> http::Request<Body> {
-    let mut parts = request.uri().clone().into_parts();
-    parts.scheme = Some(if endpoint.secure { http::uri::Scheme::HTTPS } else { http::uri::Scheme::HTTP });
-    parts.authority = request.headers_mut().remove(HOST).and_then(|host| host.as_bytes().try_into().ok());
-    *request.uri_mut() = Uri::from_parts(parts).unwrap_or_default();
-    request
-}
-
 impl Pool {
     fn take(&self, protocol: Protocol, can_repeat: bool) -> Option<Sender> {
         if protocol == Protocol::Grpc {
-            return self.multiplexed.borrow().as_ref().map(|(sender, _)| Sender::Http2(sender.clone()));
+            return self.multiplexed.take().map(Sender::Http2);
         }
         let mut idle = self.idle.borrow_mut();
         std::iter::from_fn(|| idle.pop_if(|(_, since)| can_repeat || since.elapsed() < RECENTLY_PROVEN))
@@ -198,13 +186,14 @@ where
 {
     let (stream, opened) = (TokioIo::new(stream), Instant::now());
     if is_http2 {
-        let (sender, connection) = http2::handshake(LocalExecutor, stream).await.map_err(io::Error::other)?;
-        spawn_local(connection);
-        pool.multiplexed.replace(Some((sender.clone(), opened)));
-        return Ok(Sender::Http2(sender));
+        return pool.multiplexed.open(stream).await.map(Sender::Http2);
     }
-    let (sender, connection) =
-        http1::Builder::new().writev(false).handshake(stream).await.map_err(io::Error::other)?;
+    let (sender, connection) = http1::Builder::new()
+        .writev(false)
+        .max_buf_size(MAX_BUFFER)
+        .handshake(stream)
+        .await
+        .map_err(io::Error::other)?;
     let link = Rc::new(Link { sender: RefCell::new(Some(sender)), is_lent: Cell::new(false) });
     let (lent, pool) = (link.clone(), pool.clone());
     spawn_local(async move {

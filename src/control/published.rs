@@ -1,0 +1,61 @@
+//! The configuration that is published in Nacos.
+
+use tollgate_discovery::{Document, DocumentSettings, Documents};
+
+use super::Error;
+
+pub(super) struct Published {
+    settings: DocumentSettings,
+    follower: Documents,
+    /// Those of the running table. They stand in while a new follower has no answer.
+    pub(super) applied: Vec<Document>,
+}
+
+impl Published {
+    pub(super) fn new() -> Self {
+        let settings = DocumentSettings::default();
+        Self { follower: Documents::follow(&settings), settings, applied: Vec::new() }
+    }
+
+    pub(super) fn follow(&mut self, settings: DocumentSettings) {
+        if settings != self.settings {
+            (self.follower, self.settings) = (Documents::follow(&settings), settings);
+        }
+    }
+
+    pub(super) async fn changed(&mut self) {
+        self.follower.changed().await;
+    }
+
+    pub(super) async fn current(&mut self) -> Result<Vec<Document>, Error> {
+        if let Some(documents) = self.follower.current().await {
+            return Ok(documents);
+        }
+        let names = self.settings.names();
+        let applied = |name: &String| self.applied.iter().find(|document| document.name == *name).cloned();
+        let known: Vec<_> = names.iter().filter_map(applied).collect();
+        if known.len() < names.len() && self.settings.is_required() {
+            let why = "it does not answer; write optional:nacos: to go on without it";
+            return Err(Error::while_doing(format!("read {} from Nacos", names.join(", ")))(why));
+        }
+        Ok(known)
+    }
+}
+
+/// Documents may name more documents, but not unname those that the files name: what they said would go
+/// with them.
+pub(super) fn choose(of_files: DocumentSettings, with_documents: &DocumentSettings) -> DocumentSettings {
+    let (first, all) = (of_files.names(), with_documents.names());
+    let added: Vec<_> = all.iter().filter(|name| !first.contains(name)).map(String::as_str).collect();
+    if added.is_empty() || first.is_empty() {
+        of_files
+    } else if first.iter().all(|name| all.contains(name)) {
+        with_documents.clone()
+    } else {
+        let added = added.join(", ");
+        tracing::warn!(
+            "not reading {added}, which only Nacos names; add it to spring.config.import in a file"
+        );
+        of_files
+    }
+}

@@ -1,0 +1,117 @@
+//! Serving HTTP/2 on one connection.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::TryFutureExt;
+use http_body::{Body, Frame, SizeHint};
+use hyper::server::conn::http2::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::time::sleep;
+
+use super::activity::Order;
+use super::connection::{Client, Stream};
+use super::reply;
+
+/// What a client may send ahead of its upstream. One stalled upload leaves room for the others.
+const STREAM_WINDOW: u32 = 256 << 10;
+const CONNECTION_WINDOW: u32 = 8 * STREAM_WINDOW;
+const SEND_BUFFER: usize = 64 << 10;
+
+pub(super) async fn serve(stream: impl Stream, client: &Rc<Client>) {
+    let service =
+        service_fn(|request| reply::to(request, client.clone()).map_ok(|response| response.map(Reported)));
+    let mut connection = pin!(builder(client).serve_connection(TokioIo::new(stream), service));
+    if client.activity.until(Order::Finish, &mut connection).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        client.activity.until(Order::Abort, &mut connection).await;
+    }
+}
+
+fn builder(client: &Client) -> Builder<Streams> {
+    let bounds = &client.worker.table().bounds;
+    let mut builder = Builder::new(Streams { write_timeout: bounds.write_timeout });
+    builder
+        .max_concurrent_streams(bounds.max_streams)
+        .max_pending_accept_reset_streams(bounds.max_resets)
+        .max_header_list_size(bounds.head_room().try_into().unwrap_or(u32::MAX))
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW)
+        .max_send_buf_size(SEND_BUFFER);
+    builder
+}
+
+/// Whom a stream's response is waiting for.
+#[derive(Clone, Copy)]
+enum Awaited {
+    Upstream,
+    ClientFromNow,
+    Client,
+}
+
+tokio::task_local! {
+    static AWAITED: Cell<Awaited>;
+}
+
+/// Runs each stream, and resets one whose client grants it no window. The watchdog cannot see that, since
+/// the socket stays writable.
+#[derive(Clone, Copy)]
+struct Streams {
+    write_timeout: Duration,
+}
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for Streams {
+    fn execute(&self, stream: F) {
+        let write_timeout = self.write_timeout;
+        let (mut stream, mut deadline) = (Box::pin(stream), None);
+        let guarded = poll_fn(move |context| {
+            if stream.as_mut().poll(context).is_ready() {
+                return Poll::Ready(());
+            }
+            match AWAITED.try_with(Cell::get) {
+                Ok(Awaited::Client) => {}
+                Ok(Awaited::ClientFromNow) => {
+                    report(Awaited::Client);
+                    deadline = Some(Box::pin(sleep(write_timeout)));
+                }
+                Ok(Awaited::Upstream) | Err(_) => deadline = None,
+            }
+            deadline.as_mut().map_or(Poll::Pending, |deadline| deadline.as_mut().poll(context))
+        });
+        tokio::task::spawn_local(AWAITED.scope(Cell::new(Awaited::Upstream), guarded));
+    }
+}
+
+fn report(awaited: Awaited) {
+    let _ = AWAITED.try_with(|cell| cell.set(awaited));
+}
+
+/// hyper asks for the next frame only once the client has room for the last.
+struct Reported<B>(B);
+
+impl<B: Body + Unpin> Body for Reported<B> {
+    type Data = B::Data;
+    type Error = B::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<B::Data>, B::Error>>> {
+        let frame = Pin::new(&mut self.0).poll_frame(context);
+        report(if frame.is_ready() { Awaited::ClientFromNow } else { Awaited::Upstream });
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
