@@ -11,11 +11,13 @@ mod sentinels;
 mod server;
 
 use std::net::{TcpListener, UdpSocket};
+use std::process::Child;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 pub use certificates::Certificates;
 pub use cluster::Cluster;
+pub use rustix::process::Signal;
 pub use sentinels::Sentinels;
 pub use server::Redis;
 
@@ -41,6 +43,11 @@ pub fn free_port() -> u16 {
         }
     }
     panic!("no free port on loopback");
+}
+
+/// Sends a signal to a process that the test has started.
+pub fn signal(process: &Child, signal: Signal) {
+    rustix::process::kill_process(rustix::process::Pid::from_child(process), signal).unwrap();
 }
 
 /// Polls until `check` holds, and panics if it does not within the time.

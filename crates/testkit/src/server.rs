@@ -5,10 +5,9 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 
 use redis::{Client, Connection, FromRedisValue, RedisResult};
-use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::{PATIENCE, eventually, free_port};
+use crate::{PATIENCE, Signal, eventually, free_port};
 
 /// A Redis server on a free loopback port, which keeps nothing on disk unless it is told to `SAVE`.
 #[derive(Debug)]
@@ -105,7 +104,7 @@ impl Redis {
 
     fn signal(&self, signal: Signal) {
         let process = self.process.lock().unwrap();
-        kill_process(Pid::from_child(process.as_ref().expect("Redis is running")), signal).unwrap();
+        crate::signal(process.as_ref().expect("Redis is running"), signal);
     }
 
     /// Ends the process without warning.

@@ -1,0 +1,98 @@
+//! Where one message ends and the next begins.
+
+use std::io::Write;
+use std::time::Duration;
+
+use super::wire::{GET, Wire};
+use super::*;
+
+/// Long enough for an idle connection to give up its buffers.
+const PAUSE: Duration = Duration::from_millis(1500);
+const CHUNKS: &str = "2\r\nhi\r\n0\r\n\r\n";
+
+fn post(headers: &str, body: &str) -> String {
+    format!("POST /a HTTP/1.1\r\nHost: a\r\n{headers}\r\n\r\n{body}")
+}
+
+#[test]
+fn ambiguous_requests_are_refused_with_all_that_follows_them() {
+    let upstream = Upstream::start();
+    let gateway = Tollgate::start(&route_to(&upstream.url(), ""));
+    for request in [
+        post("Content-Length: 2\r\nContent-Length: 3", "hi"),
+        post("Content-Length: 2, 3", "hi"),
+        post("Content-Length: +2", "hi"),
+        post("Content-Length : 2", "hi"),
+        post("Content-Length: 99999999999999999999", "hi"),
+        post("Transfer-Encoding: identity", CHUNKS),
+        post("Transfer-Encoding: gzip, chunked", CHUNKS),
+        post("Transfer-Encoding: chunked, gzip", CHUNKS),
+        post("Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked", CHUNKS),
+        post("Transfer-Encoding:\r\n chunked", CHUNKS),
+        post("Transfer-Encoding: chunked", "2\nhi\n0\n\n"),
+        post("Transfer-Encoding: chunked", "2;a\nb\r\nhi\r\n0\r\n\r\n"),
+        post("Transfer-Encoding: chunked", "1\r\nhi\r\n0\r\n\r\n"),
+        post("Transfer-Encoding: chunked", "10000000000000002\r\nhi\r\n0\r\n\r\n"),
+        post("Transfer-Encoding: chunked", CHUNKS).replace("1.1", "1.0"),
+        post("Host: b", ""),
+    ] {
+        let answer = Wire::open(gateway.port, request.clone() + GET).until_closed();
+        assert!(answer.contains(" 400 Bad Request") && !answer.contains("200 OK"), "{request:?}: {answer}");
+    }
+    assert!(upstream.seen().is_empty());
+}
+
+#[test]
+fn a_length_beside_chunks_is_never_forwarded_and_ends_the_connection() {
+    let upstream = Upstream::start();
+    let gateway = Tollgate::start(&route_to(&upstream.url(), ""));
+    for headers in
+        ["Content-Length: 4\r\nTransfer-Encoding: chunked", "Transfer-Encoding: chunked\r\nContent-Length: 4"]
+    {
+        let answer = Wire::open(gateway.port, post(headers, CHUNKS) + GET).until_closed();
+        assert_eq!(answer.matches("HTTP/1.1 200").count(), 1, "{answer}");
+    }
+    assert!(
+        upstream
+            .seen()
+            .iter()
+            .all(|seen| seen["body"] == "hi" && seen["headers"]["content-length"].is_null())
+    );
+}
+
+#[test]
+fn an_upstreams_ambiguous_response_is_normalised_or_refused() {
+    for (headers, status) in [
+        ("content-length: 1\r\ntransfer-encoding: chunked", 200),
+        ("content-length: 1\r\ncontent-length: 2", 502),
+    ] {
+        let url = scripted(move |_, stream| {
+            write!(stream.get_mut(), "HTTP/1.1 200 OK\r\n{headers}\r\n\r\n{CHUNKS}").is_ok()
+        });
+        let reply = Tollgate::start(&route_to(&url, "")).get("/a").send();
+        assert!(reply.status == status && (status == 502 || reply.body == "hi"), "{reply:?}");
+    }
+}
+
+#[test]
+fn a_pause_loses_no_byte_and_never_turns_a_body_into_a_request() {
+    let answers_early = scripted(|_, stream| {
+        let _ = stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok");
+        true
+    });
+    let gateway = Tollgate::start(&(route_to(&answers_early, "") + "tollgate.server.header-timeout: 1h"));
+    let hidden = "GET /hidden HTTP/1.1\r\nHost: a\r\n\r\n";
+    let [mut whole, mut split, mut uploading] = [
+        GET.to_owned(),
+        format!("{GET}GET /a HT"),
+        post(&format!("Content-Length: {}", hidden.len() + 1), "x"),
+    ]
+    .map(|start| Wire::open(gateway.port, start));
+    assert_eq!([whole.status(), split.status(), uploading.status()], [200; 3]);
+    std::thread::sleep(PAUSE);
+    whole.send(format!("GET /a HTTP/1.1\r\nHost: a\r\nX-Long: {}\r\n\r\n", "x".repeat(20_000)));
+    split.send("TP/1.1\r\nHost: a\r\n\r\n");
+    uploading.send(format!("{hidden}{GET}"));
+    assert_eq!([whole.status(), split.status()], [200; 2]);
+    assert_ne!(uploading.status(), 404);
+}
