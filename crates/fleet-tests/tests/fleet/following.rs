@@ -1,4 +1,4 @@
-//! The discovery crate against real registries, with no gateway around it.
+//! The discovery crate against a real Nacos, with no gateway around it.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use tokio::time::{sleep, timeout};
 use tollgate_config::Sources;
 use tollgate_discovery::{Catalog, DocumentSettings, Documents, Registry, RegistrySettings, Wanted};
 
-use crate::servers::{Eureka, Nacos, PATIENCE};
+use crate::servers::{Nacos, PATIENCE};
 
 fn follow(text: &str) -> (Registry, Documents) {
     let properties = Sources::new().text("app.yml", text).load();
@@ -121,23 +121,4 @@ async fn a_frozen_server_is_left_for_the_next_member() {
     let first = ports(&registry.catalog(), "orders")[0];
     members[usize::from(first) - 1].signal("STOP");
     until_ports(&mut registry, "orders", &[3 - first]).await;
-}
-
-#[tokio::test]
-async fn eureka_is_followed() {
-    let mut eureka = Eureka::stopped();
-    let (mut registry, _) = follow(&format!(
-        "eureka.client: {{registry-fetch-interval-seconds: 1, service-url.defaultZone: '{}'}}",
-        eureka.url()
-    ));
-    eureka.start();
-    eureka.register("orders", 1, "UP");
-    eureka.register("orders", 2, "STARTING");
-    eureka.register("orders", 3, "UP");
-    until_ports(&mut registry, "orders", &[1, 3]).await;
-    eureka.deregister("orders", 3);
-    until_ports(&mut registry, "orders", &[1]).await;
-    eureka.kill();
-    sleep(Duration::from_secs(2)).await;
-    assert_eq!(ports(&registry.catalog(), "orders"), [1]);
 }

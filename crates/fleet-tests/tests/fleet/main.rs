@@ -2,5 +2,10 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
 
+mod clients;
+mod dns;
+mod eureka;
 mod following;
+mod load;
+mod nacos;
 mod servers;

@@ -1,6 +1,8 @@
 //! The programs that the tests start, each on loopback and each ended when it is dropped.
 
+mod backend;
 mod eureka;
+mod gateway;
 mod nacos;
 
 use std::fs::{self, File};
@@ -8,7 +10,9 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+pub(crate) use backend::Backend;
 pub(crate) use eureka::Eureka;
+pub(crate) use gateway::Gateway;
 pub(crate) use nacos::Nacos;
 use tempfile::TempDir;
 

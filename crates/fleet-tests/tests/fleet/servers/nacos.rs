@@ -47,7 +47,7 @@ impl Nacos {
         command.current_dir(self.data.path()).env("RNACOS_DATA_DIR", self.data.path()).envs([
             ("RNACOS_SDK_HOST", "127.0.0.1"),
             ("RNACOS_HTTP_PORT", &self.port.to_string()),
-            ("RNACOS_GRPC_PORT", &(self.port + GRPC_OFFSET).to_string()),
+            ("RNACOS_GRPC_PORT", &self.grpc_port().to_string()),
             ("RNACOS_HTTP_CONSOLE_PORT", "0"),
             ("RNACOS_HTTP_WORKERS", "1"),
             ("RNACOS_ENABLE_OPEN_API_AUTH", "true"),
@@ -76,6 +76,10 @@ impl Nacos {
 
     pub(crate) fn signal(&self, name: &str) {
         self.process.as_ref().unwrap().signal(name);
+    }
+
+    pub(crate) fn grpc_port(&self) -> u16 {
+        self.port + GRPC_OFFSET
     }
 
     pub(crate) fn address(&self) -> String {
