@@ -1,5 +1,6 @@
 //! The admin port: probes, metrics, the API and the dashboard. It runs on the control thread.
 
+mod actuator;
 mod guard;
 mod keys;
 mod listener;
@@ -21,6 +22,7 @@ use axum::{Json, Router};
 use hyper_util::service::TowerToHyperService;
 use serde_json::json;
 
+pub(crate) use self::actuator::Actuator;
 use self::problem::Problem;
 pub(crate) use self::settings::AdminSettings;
 use crate::observe::{METRICS_TYPE, render_metrics};

@@ -97,8 +97,9 @@ impl Gateway {
     }
 
     /// Serves until SIGTERM or SIGINT, and logs to standard error.
-    pub fn run(self) -> Result<(), Error> {
+    pub fn run(mut self) -> Result<(), Error> {
         observe::start_logging();
+        self.blueprint.owns_log = true;
         Running::start(self.blueprint, true).map(Running::wait)
     }
 

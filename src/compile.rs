@@ -22,6 +22,7 @@ pub(crate) use self::settings::{Settings, parse_listen_address};
 use crate::auth::{self, Authentication};
 use crate::cors::CorsRules;
 use crate::limiting::{Catalog, Policy};
+use crate::observe::{LogSettings, MetricSettings};
 use crate::overload::Overload;
 use crate::process::Kept;
 use crate::route::{RouteReader, Routes, Table};
@@ -48,6 +49,8 @@ pub(crate) struct Blueprint {
     pub(crate) kept: Arc<Kept>,
     /// Set for good once a configuration offers a way to read metrics, since a port outlives its setting.
     is_metered: Arc<AtomicBool>,
+    /// Whether `tollgate.log` is obeyed. An embedded gateway leaves the log to its program.
+    pub(crate) owns_log: bool,
 }
 
 /// What Nacos and Eureka last said.
@@ -145,6 +148,7 @@ impl Blueprint {
             (Settings::read(&context), DocumentSettings::read(root), registry)
         });
         let table = table(&context, routes, route_cors, limits, is_lenient);
+        let log = properties.leniently(is_lenient, || LogSettings::read(&context.own.get("log")));
         let declarations = context.missing.report(&properties);
         leftovers::report(
             &context,
@@ -155,7 +159,12 @@ impl Blueprint {
         let problems = [&properties].into_iter().chain(&others).flat_map(Properties::problems).collect();
         let files = [properties.files(), &context.files.take()].concat();
         let inputs = Inputs { files, documents, registry, wanted };
-        Compiled { table, settings, inputs, report: Report { problems, declarations } }
+        let report = Report { problems, declarations };
+        // Here, so that this configuration's own warnings are logged as it asks.
+        if self.owns_log && !report.has_errors() {
+            log.apply();
+        }
+        Compiled { table, settings, inputs, report }
     }
 
     fn with_documents(&self, documents: &[Document]) -> Sources {
@@ -195,6 +204,8 @@ fn table(
         client: properties.leniently(is_lenient, || ClientSettings::read(context)),
         tls: properties.leniently(is_lenient, || tls::read_server(context, bounds.speaks_http2)),
         overload: Overload::read(&context.own.get("overload")),
+        actuator: context.actuator.clone(),
+        metrics: MetricSettings::read(root, &context.gateway, context.is_metered),
         bounds,
     }
 }

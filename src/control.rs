@@ -16,9 +16,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use self::reload::Reloader;
-use crate::admin;
-use crate::compile::{Blueprint, Report};
-use crate::observe::{StoreWatch, age_refused_keys};
+use crate::admin::{self, Actuator};
+use crate::compile::{Blueprint, Report, Settings};
+use crate::observe::{AccessLogSettings, StoreWatch, age_refused_keys};
 use crate::overload::watch_pressure;
 use crate::process::Process;
 use crate::server::{self, Server, Workers};
@@ -131,18 +131,16 @@ impl Life {
         let workers =
             Workers::spawn(settings.workers).await.map_err(Error::while_doing("start the workers"))?;
         let store_watch = Arc::new(StoreWatch::new(settings.store.redis.as_ref().map(ToString::to_string)));
+        let access_log = settings.access_log.as_ref().map(AccessLogSettings::open).transpose();
+        let access_log = access_log.map_err(Error::while_doing("open tollgate.access-log.path"))?;
         let store = {
             let _entered = workers.runtime.enter();
             let watch = settings.is_metered.then(|| store_watch.clone());
-            settings.store.open(watch).map_err(Error::while_doing("open the store"))?
+            settings.store.open(watch, access_log.is_some()).map_err(Error::while_doing("open the store"))?
         };
         let (scheme, routes) = (if table.tls.is_some() { "https" } else { "http" }, table.routes.all.len());
-        let process = Arc::new(Process { store_watch, ..Process::new(store, table) });
-        if let Some(admin) = &settings.admin {
-            let address = admin::serve(admin, &process)
-                .map_err(Error::while_doing(format!("open the admin port on {}", admin.address)))?;
-            tracing::info!("the admin port is at http://{address}");
-        }
+        let process = Arc::new(Process { store_watch, access_log, ..Process::new(store, table) });
+        open_side_ports(settings, &process)?;
         tokio::spawn(age_refused_keys(process.clone()));
         let server = workers.serve(listener, &process).map_err(Error::while_doing("listen"))?;
         tokio::spawn(watch_pressure(process.clone(), settings.workers));
@@ -176,6 +174,21 @@ impl Life {
         }
         process.store.close().await;
         server.end();
+        process.access_log.iter().for_each(|log| log.close());
         tracing::info!("stopped");
     }
+}
+
+fn open_side_ports(settings: &Settings, process: &Arc<Process>) -> Result<(), Error> {
+    if let Some(admin) = &settings.admin {
+        let address = admin::serve(admin, process)
+            .map_err(Error::while_doing(format!("open the admin port on {}", admin.address)))?;
+        tracing::info!("the admin port is at http://{address}");
+    }
+    if let Some(address) = process.table.load().actuator.address {
+        let address = Actuator::serve(address, process.clone())
+            .map_err(Error::while_doing(format!("open the management port on {address}")))?;
+        tracing::info!("the management port is at http://{address}");
+    }
+    Ok(())
 }

@@ -4,6 +4,7 @@ use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, FORWARDED, HOST, OR
 use http::{HeaderName, HeaderValue, StatusCode};
 use smallvec::SmallVec;
 
+use crate::admin::Actuator;
 use crate::filter::Next;
 use crate::limiting::{EXCEEDED, Ledger};
 use crate::message::{Failure, Request, Response, Stop, empty_response, split_unquoted};
@@ -19,7 +20,15 @@ pub(crate) async fn handle(request: &mut Request, process: &Process, table: &Tab
     let mut response = match enter(request, process, table).await {
         Ok(response) if request.stamped => return response,
         Ok(response) => response,
-        Err(stop) => stop.into_response(request.arrived.path()),
+        Err(stop) => match stop.failure() {
+            Some(failure) if request.rehearsal.is_some() => empty_response(failure.status()),
+            Some(failure) => {
+                let route = request.route.map(|position| table.routes.all[position].id.as_str());
+                tracing::debug!(route, "a request gets {}: {failure}", failure.status().as_u16());
+                failure.page(request.arrived.path())
+            }
+            None => stop.into_response(request.arrived.path()),
+        },
     };
     request.stamp(&mut response);
     if is_grpc && response.status() != StatusCode::OK {
@@ -30,6 +39,9 @@ pub(crate) async fn handle(request: &mut Request, process: &Process, table: &Tab
 
 async fn enter(request: &mut Request, process: &Process, table: &Table) -> Result<Response, Stop> {
     let found = table.routes.find(request);
+    if table.actuator.claims(request, found.is_some()) {
+        return Box::pin(Actuator::answer(request, process, table)).await;
+    }
     table.cors.apply(request, found.is_some())?;
     let (position, route) = found.ok_or(Failure::NoRoute)?;
     request.route = Some(position);

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tollgate_limit::Store;
 
-use crate::observe::StoreWatch;
+use crate::observe::{AccessLog, StoreWatch};
 use crate::overload::Load;
 use crate::route::Table;
 
@@ -20,6 +20,7 @@ pub(crate) struct Process {
     pub(crate) load: Load,
     pub(crate) reloads: Reloads,
     pub(crate) store_watch: Arc<StoreWatch>,
+    pub(crate) access_log: Option<AccessLog>,
     pub(crate) started: Timestamp,
     pub(crate) draining: AtomicBool,
 }
@@ -47,6 +48,7 @@ impl Process {
             load: Load::default(),
             reloads: Reloads::default(),
             store_watch: Arc::default(),
+            access_log: None,
             started: Timestamp::now(),
             draining: AtomicBool::new(false),
         }

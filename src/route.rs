@@ -17,11 +17,13 @@ pub(crate) use self::path_pattern::PathPattern;
 pub use self::predicate::Predicate;
 pub(crate) use self::predicate::{Conditions, PredicateSettings, parse_network};
 pub(crate) use self::read::RouteReader;
+use crate::admin::Actuator;
 use crate::auth::Authentication;
 use crate::cors::CorsRules;
 use crate::filter::{Filter, ResponseCache};
 use crate::limiting::Policy;
 use crate::message::{Request, Trust};
+use crate::observe::{MetricSettings, Timer};
 use crate::overload::Overload;
 use crate::server::Bounds;
 use crate::upstream::{ClientSettings, Destination, Service, Target, Timeouts};
@@ -40,6 +42,8 @@ pub(crate) struct Table {
     pub(crate) tls: Option<Arc<ServerConfig>>,
     pub(crate) bounds: Bounds,
     pub(crate) overload: Overload,
+    pub(crate) actuator: Arc<Actuator>,
+    pub(crate) metrics: MetricSettings,
 }
 
 pub(crate) struct Instance {
@@ -85,6 +89,7 @@ pub(crate) struct Route {
     pub(crate) cache: Option<Arc<ResponseCache>>,
     pub(crate) target: Target,
     pub(crate) timeouts: Timeouts,
+    pub(crate) timer: Arc<Timer>,
 }
 
 /// Routes in the order in which they are tried.

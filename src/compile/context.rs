@@ -11,6 +11,7 @@ use tollgate_config::{Call, Node, Origin, Problem, Properties, Value};
 
 use super::missing::Missing;
 use super::{Beans, Blueprint};
+use crate::admin::Actuator;
 use crate::auth;
 use crate::filter::FilterSettings;
 use crate::key::{Key, KeyResolvers};
@@ -44,6 +45,7 @@ pub(crate) struct Context<'a> {
     pub(crate) forward_paths: RefCell<IndexMap<String, Origin>>,
     /// Keys and certificates that were read.
     pub(super) files: RefCell<Vec<PathBuf>>,
+    pub(super) actuator: Arc<Actuator>,
     /// Whether anyone can read metrics. If not, nothing is counted.
     pub(super) is_metered: bool,
     is_lenient: bool,
@@ -58,9 +60,12 @@ impl<'a> Context<'a> {
             (gateway.get("routes"), gateway.without("routes"), root.get("tollgate"));
         let layouts =
             [("native", Layout::Native), ("spring", Layout::Spring), ("spring-legacy", Layout::SpringLegacy)];
-        let has_reader = !is_lenient && own.get("admin.port").value().is_some();
+        let actuator = Arc::new(properties.leniently(is_lenient, || Actuator::read(&root)));
+        let has_reader =
+            !is_lenient && (own.get("admin.port").value().is_some() || actuator.offers_metrics());
         Self {
             is_metered: blueprint.is_metered.fetch_or(has_reader, Relaxed) || has_reader,
+            actuator,
             beans: &blueprint.beans,
             kept: &blueprint.kept,
             predicates: PredicateSettings::read(&root, &gateway),

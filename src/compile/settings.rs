@@ -9,6 +9,7 @@ use super::store::StoreSettings;
 use crate::admin::AdminSettings;
 use crate::java_regex::JavaRegex;
 use crate::message::Trust;
+use crate::observe::AccessLogSettings;
 use crate::route::parse_network;
 
 const NEED_A_RESTART: &[&str] = &[
@@ -17,6 +18,9 @@ const NEED_A_RESTART: &[&str] = &[
     "spring.application.name",
     "spring.redis",
     "spring.data.redis",
+    "management.server.port",
+    "management.server.address",
+    "tollgate.access-log",
     "tollgate.admin",
     "tollgate.store",
     "tollgate.workers",
@@ -33,6 +37,7 @@ pub(crate) struct Settings {
     pub(crate) address: Option<IpAddr>,
     pub(crate) port: u16,
     pub(crate) admin: Option<AdminSettings>,
+    pub(crate) access_log: Option<AccessLogSettings>,
     pub(crate) is_metered: bool,
     pub(crate) workers: usize,
     pub(crate) store: StoreSettings,
@@ -53,6 +58,7 @@ impl Settings {
             address: server.get("address").value().and_then(|value| value.convert(parse_listen_address)),
             port,
             admin: AdminSettings::read(&context.own.get("admin"), port),
+            access_log: AccessLogSettings::read(&context.own.get("access-log")),
             is_metered: context.is_metered,
             workers: context
                 .own

@@ -9,7 +9,7 @@ use tollgate_limit::{OnFailure, RedisOptions, RedisTls, Store, StoreBuilder, Sto
 
 use super::{Context, duration, flag};
 use crate::limiting::{Layout, read_on_failure};
-use crate::observe::StoreWatch;
+use crate::observe::{LogClock, StoreWatch};
 use crate::tls;
 
 /// They tune the Java client. `timeout` is usually seconds long, so `tollgate.redis.timeout` replaces it.
@@ -72,8 +72,10 @@ impl StoreSettings {
     }
 
     /// A Redis store runs its tasks on the current runtime.
-    pub(crate) fn open(&self, watch: Option<Arc<StoreWatch>>) -> Result<Store, StoreError> {
-        let Some(mut redis) = self.redis.clone() else { return Ok(self.builder().memory()) };
+    pub(crate) fn open(&self, watch: Option<Arc<StoreWatch>>, is_logged: bool) -> Result<Store, StoreError> {
+        let Some(mut redis) = self.redis.clone() else {
+            return Ok(if is_logged { self.builder().clock(LogClock) } else { self.builder() }.memory());
+        };
         if let Some(watch) = watch {
             redis = redis.on_call(move |duration, operations| watch.record_call(duration, operations));
         }

@@ -12,6 +12,7 @@ use super::report::{ascii_name, retry_after};
 use super::{Charge, Fate, OverLimit, Pacer, Policy};
 use crate::filter::{Filter, Next};
 use crate::message::{Failure, Request, Response, Stop};
+use crate::observe::LogClock;
 
 /// Tells the upstream, and the client, which limit a request is over.
 pub(crate) static EXCEEDED: HeaderName = HeaderName::from_static("x-ratelimit-exceeded");
@@ -58,7 +59,7 @@ impl Gate {
             if !request.ledger.owes(policy) {
                 continue;
             }
-            let Ask { key, tier, cost } = match policy.ask(request, &next.route.id).await {
+            let Ask { key, standing, cost } = match policy.ask(request, &next.route.id).await {
                 Ok(Some(ask)) => ask,
                 Ok(None) => {
                     without_key(policy, request, None)?;
@@ -69,7 +70,7 @@ impl Gate {
                     continue;
                 }
             };
-            let fate = match tier {
+            let fate = match policy.tier_for(standing) {
                 None => Fate::Exempt,
                 Some(tier) if policy.direction().is_some() && tier.limit.capacity() > 0 => {
                     request.ledger.pacers.push(Pacer::new(policy, tier, &key, &next.process.store));
@@ -82,10 +83,14 @@ impl Gate {
                 }
             };
             request.ledger.charges.reserve_exact(self.0.len().saturating_sub(request.ledger.charges.len()));
-            request.ledger.charges.push(Charge::new(policy, Some(key), cost, fate));
+            request.ledger.charges.push_mut(Charge::new(policy, Some(key), cost, fate)).standing = standing;
         }
         if claims.is_empty() {
             return Ok(());
+        }
+        if next.process.access_log.is_some() {
+            let now = Some(LogClock::pin());
+            pending.iter().for_each(|&(.., position)| request.ledger.charges[position].decided_at = now);
         }
         let store = &next.process.store;
         let admission = if request.rehearsal.is_some() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use compact_str::CompactString;
 use tollgate_limit::Receipt;
 
-use super::policy::parse_cost;
+use super::policy::{Standing, parse_cost};
 use super::{Direction, Pacer, Policy};
 use crate::message::{Request, Response};
 
@@ -66,6 +66,11 @@ impl Fate {
         Self::NAMES[self.position()]
     }
 
+    /// Whether it ends the request.
+    pub(crate) fn stops(self) -> bool {
+        matches!(self, Self::Refused | Self::NoKey | Self::Unavailable)
+    }
+
     /// Whether the request was over the limit, whatever became of it.
     pub(crate) fn is_over(self) -> bool {
         matches!(self, Self::Marked | Self::Shadowed | Self::Refused | Self::FellBack)
@@ -79,6 +84,9 @@ pub(crate) struct Charge {
     pub(crate) cost: u64,
     pub(crate) true_cost: Option<u64>,
     pub(crate) fate: Fate,
+    pub(crate) standing: Standing,
+    /// When the store was asked, if there is an access log to say it in.
+    pub(crate) decided_at: Option<u64>,
     pub(super) receipt: Option<Receipt>,
 }
 
@@ -87,6 +95,7 @@ pub(crate) struct Ledger {
     pub(crate) charges: Vec<Charge>,
     /// How many charges are for work that an upstream has begun, and so are past refunding.
     spent: usize,
+    is_delivered: bool,
     /// Whether each conditional limit applies, judged on the request as it arrived.
     conditions: Vec<(Arc<Policy>, bool)>,
     pub(super) pacers: Vec<Pacer>,
@@ -94,7 +103,16 @@ pub(crate) struct Ledger {
 
 impl Charge {
     pub(super) fn new(policy: &Arc<Policy>, key: Option<CompactString>, cost: u64, fate: Fate) -> Self {
-        Self { policy: policy.clone(), key, cost, true_cost: None, fate, receipt: None }
+        Self {
+            policy: policy.clone(),
+            key,
+            cost,
+            true_cost: None,
+            fate,
+            standing: Standing::Ordinary,
+            decided_at: None,
+            receipt: None,
+        }
     }
 
     fn observe(&mut self, response: &Response) {
@@ -146,7 +164,16 @@ impl Ledger {
     }
 
     pub(crate) fn mark_spent(&mut self) {
-        self.spent = self.charges.len();
+        (self.spent, self.is_delivered) = (self.charges.len(), true);
+    }
+
+    pub(crate) fn is_delivered(&self) -> bool {
+        self.is_delivered
+    }
+
+    /// The names of the limits whose conditions did not hold.
+    pub(crate) fn spared_by(&self) -> impl Iterator<Item = &str> {
+        self.conditions.iter().filter(|(_, applies)| !applies).map(|(policy, _)| policy.name.as_str())
     }
 
     /// Notes true costs from the upstream's response, before a filter can change it. Of several attempts the

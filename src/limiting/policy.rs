@@ -38,11 +38,19 @@ pub(crate) struct Tier {
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
 }
 
+/// Which of a limit's sets of numbers a request gets.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Standing {
+    #[default]
+    Ordinary,
+    Plan(usize),
+    Override(usize),
+}
+
 /// What a request asks of a limit.
-pub(super) struct Ask<'p> {
+pub(super) struct Ask {
     pub(super) key: CompactString,
-    /// `None` is unlimited.
-    pub(super) tier: Option<&'p Tier>,
+    pub(super) standing: Standing,
     pub(super) cost: u64,
 }
 
@@ -127,12 +135,35 @@ impl Policy {
 
     /// The numbers for this key on this plan. `None` is unlimited.
     pub(crate) fn tier(&self, key: &str, plan: Option<&str>) -> Option<&Tier> {
-        let other = self.overrides.get(key).or_else(|| self.plans.get(plan?));
-        other.map_or(Some(&self.own), Option::as_ref)
+        self.tier_for(self.standing(key, plan))
+    }
+
+    fn standing(&self, key: &str, plan: Option<&str>) -> Standing {
+        let by_plan = || self.plans.get_index_of(plan?).map(Standing::Plan);
+        self.overrides.get_index_of(key).map(Standing::Override).or_else(by_plan).unwrap_or_default()
+    }
+
+    /// `None` is unlimited.
+    pub(super) fn tier_for(&self, standing: Standing) -> Option<&Tier> {
+        let other = match standing {
+            Standing::Ordinary => None,
+            Standing::Plan(position) => self.plans.get_index(position),
+            Standing::Override(position) => self.overrides.get_index(position),
+        };
+        other.map_or(Some(&self.own), |(_, tier)| tier.as_ref())
+    }
+
+    /// The plan's name or the override's position.
+    pub(crate) fn name_standing(&self, standing: Standing) -> (Option<&str>, Option<usize>) {
+        match standing {
+            Standing::Ordinary => (None, None),
+            Standing::Plan(position) => (self.plan_names().nth(position), None),
+            Standing::Override(position) => (None, Some(position)),
+        }
     }
 
     /// `None` if the request has no key.
-    pub(super) async fn ask(&self, request: &mut Request, route: &str) -> Result<Option<Ask<'_>>, Stop> {
+    pub(super) async fn ask(&self, request: &mut Request, route: &str) -> Result<Option<Ask>, Stop> {
         let Some(key) = self.key.resolve(request, route).await? else { return Ok(None) };
         let plan = match &self.definition.plan {
             Some(plan) => plan.resolve(request, route).await?,
@@ -146,7 +177,7 @@ impl Policy {
                 None => 1,
             },
         };
-        Ok(Some(Ask { tier: self.tier(&key, plan.as_deref()), key, cost }))
+        Ok(Some(Ask { standing: self.standing(&key, plan.as_deref()), key, cost }))
     }
 
     pub(crate) fn claim(&self, tier: &Tier, key: &str, cost: u64) -> Claim {

@@ -53,6 +53,6 @@ impl Histogram {
     }
 }
 
-pub(crate) fn micros(duration: Duration) -> u64 {
+pub(super) fn micros(duration: Duration) -> u64 {
     duration.as_secs().saturating_mul(1_000_000).saturating_add(duration.subsec_micros().into())
 }

@@ -1,13 +1,83 @@
 //! The log on standard error.
 
-use std::io;
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
+use tollgate_config::Node;
+use tracing::level_filters::LevelFilter;
+use tracing::{Event, Metadata, Subscriber};
+use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, format};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
+
+/// The log begins before the configuration is read, and follows its reloads.
+static CURRENT: RwLock<LogSettings> = RwLock::new(LogSettings { level: LevelFilter::INFO, is_json: false });
+
+/// `tollgate.log`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct LogSettings {
+    level: LevelFilter,
+    is_json: bool,
+}
+
+impl LogSettings {
+    pub(crate) fn read(node: &Node<'_>) -> Self {
+        let levels = [
+            ("error", LevelFilter::ERROR),
+            ("warn", LevelFilter::WARN),
+            ("info", LevelFilter::INFO),
+            ("debug", LevelFilter::DEBUG),
+        ];
+        let level = node.get("level").value().and_then(|level| level.choice(&levels));
+        let is_json =
+            node.get("format").value().and_then(|name| name.choice(&[("text", false), ("json", true)]));
+        Self { level: level.unwrap_or(LevelFilter::INFO), is_json: is_json == Some(true) }
+    }
+
+    pub(crate) fn apply(self) {
+        let before = std::mem::replace(&mut *CURRENT.write(), self);
+        if before != self {
+            tracing::callsite::rebuild_interest_cache();
+        }
+    }
+}
 
 /// A program that embeds the gateway may have its own subscriber, which then stays.
 pub(crate) fn start_logging() {
-    let _ = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).try_init();
+    let lines = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(LevelFilter::DEBUG);
+    let _ = lines.event_format(CurrentFormat).finish().with(filter_fn(is_wanted)).try_init();
+}
+
+/// Libraries write requests' headers into their debug lines, so they never get that level.
+fn is_wanted(metadata: &Metadata<'_>) -> bool {
+    let most = if metadata.target().starts_with("tollgate") { LevelFilter::DEBUG } else { LevelFilter::INFO };
+    *metadata.level() <= CURRENT.read().level.min(most)
+}
+
+struct CurrentFormat;
+
+impl<S, N> FormatEvent<S, N> for CurrentFormat
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let (text, is_json) = (format().with_target(false), CURRENT.read().is_json);
+        if !is_json {
+            return text.format_event(context, writer, event);
+        }
+        let json = text.json().flatten_event(true).with_current_span(false).with_span_list(false);
+        json.format_event(context, writer, event)
+    }
 }
 
 /// Keeps a line that each request could cause from flooding the log.

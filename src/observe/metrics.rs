@@ -6,16 +6,18 @@ use super::exposition::Sample::{Counter, Gauge};
 use super::exposition::{Exposition, Sample, labels};
 use super::histogram::{BATCH_SIZE, LATENCY};
 use super::store::{fault_reason, fault_reasons};
+use super::timer::add_requests;
 use crate::limiting::OverLimit;
 use crate::process::Process;
 use crate::route::Table;
 
 pub(crate) fn render_metrics(process: &Process) -> String {
     let (mut page, table) = (Exposition::default(), process.table.load_full());
+    add_requests(&mut page, &table);
     add_limits(&mut page, &table);
     add_store(&mut page, process);
     add_node(&mut page, process, &table);
-    page.into_text(&[])
+    page.into_text(&table.metrics.common_tags)
 }
 
 fn add_limits(page: &mut Exposition, table: &Table) {
@@ -98,6 +100,10 @@ fn add_node(page: &mut Exposition, process: &Process, table: &Table) {
         "Instances, by whether connecting has just failed.",
         instances,
     );
+    if let Some(log) = &process.access_log {
+        let help = "Lines that came faster than they could be written, or could not be written.";
+        page.single("tollgate_access_log_dropped_lines", help, Counter(log.dropped_lines()));
+    }
     page.single("tollgate_draining", "1 while the node is stopping.", Sample::flag(process.is_draining()));
     page.family(
         "tollgate_build_info",

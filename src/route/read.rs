@@ -10,6 +10,7 @@ use crate::compile::{Context, flag, list_with_warning};
 use crate::cors::CorsRules;
 use crate::filter::Scope;
 use crate::limiting::Catalog;
+use crate::observe::Timer;
 use crate::upstream::{Target, Timeouts, without_login};
 
 pub(crate) struct RouteReader<'c, 'a> {
@@ -91,8 +92,10 @@ impl<'c, 'a> RouteReader<'c, 'a> {
             return None;
         }
         let chain = chain.filter(|_| conditions.is_whole() && calls.len() == listed.len())?;
+        let uri = without_login(uri?.text().trim());
         Some(Route {
-            uri: without_login(uri?.text().trim()),
+            timer: self.context.kept.get(&format!("{id} {uri}"), Timer::default),
+            uri,
             order: order?,
             metadata: metadata
                 .flatten()

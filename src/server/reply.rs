@@ -22,6 +22,7 @@ use super::tunnel;
 use crate::exchange;
 use crate::limiting::{Direction, Pacer};
 use crate::message::{Body, BoxError, Failure, Request};
+use crate::observe::{AccessLog, Line, Visit, time_request};
 use crate::overload::Flight;
 use crate::route::Table;
 use crate::upstream::is_grpc;
@@ -33,6 +34,7 @@ const EARNED_PER_BYTE: Duration = Duration::from_millis(2);
 pub(super) struct Hold {
     pub(super) busy: Busy,
     _flight: Flight,
+    _line: Option<Box<Line>>,
     _slots: Vec<Receipt>,
 }
 
@@ -41,18 +43,46 @@ pub(super) struct Outgoing {
     _hold: Option<Hold>,
 }
 
+/// Logs a request whose client leaves before the response, since it has been charged all the same.
+struct Unanswered<'a> {
+    request: &'a mut Request,
+    visit: Option<Visit<'a>>,
+    table: &'a Table,
+}
+
+impl Drop for Unanswered<'_> {
+    fn drop(&mut self) {
+        if let Some(visit) = self.visit {
+            visit.line(self.request, None, self.table);
+        }
+    }
+}
+
 pub(super) async fn to(
     request: http::Request<Incoming>,
     client: Rc<Client>,
 ) -> Result<http::Response<Outgoing>, Infallible> {
     let (process, table) = (&client.worker.process, client.worker.table());
     let busy = client.activity.begin(request.version() == Version::HTTP_2);
+    let visit = process.access_log.as_ref().map(AccessLog::begin);
+    let started = table.metrics.times_requests.then(std::time::Instant::now);
     let (mut request, flight) = match admit(request, &client, &table) {
         Ok(admitted) => admitted,
-        Err(failure) => return Ok(turn_away(failure)),
+        Err(failure) => {
+            visit.into_iter().for_each(|visit| visit.turned_away(client.peer.address.ip(), failure.status()));
+            return Ok(turn_away(failure));
+        }
     };
-    let mut response = exchange::handle(&mut request, process, &table).await;
-    let hold = Hold { busy, _flight: flight, _slots: request.ledger.close(&response) };
+    let mut pending = Unanswered { request: &mut request, visit, table: &table };
+    let mut response = exchange::handle(pending.request, process, &table).await;
+    pending.visit = None;
+    drop(pending);
+    if let Some(started) = started {
+        time_request(&request, response.status(), started, &table);
+    }
+    let slots = request.ledger.close(&response);
+    let line = visit.map(|visit| visit.line(&request, Some(response.status()), &table));
+    let hold = Hold { busy, _flight: flight, _line: line, _slots: slots };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         tunnel::open(&mut request, &mut response, hold);
         return Ok(response.map(|body| Outgoing { body, _hold: None }));

@@ -1,8 +1,11 @@
 //! What an operator sees and does.
 
 mod access;
+mod actuator;
 mod api;
 mod health;
+mod logs;
+mod metrics;
 
 use std::ops::Deref;
 
@@ -68,6 +71,14 @@ fn limited(upstream: &Upstream, fields: &str) -> String {
         "{}tollgate.limits.api: {{key: '{{header.key}}', {fields}}}\n",
         routes(upstream, &[("api", "Limit=api")])
     )
+}
+
+/// The lines of `access.log`, once there are this many.
+#[track_caller]
+fn access_log(gateway: &Tollgate, count: usize) -> Vec<Value> {
+    let read = || std::fs::read_to_string(gateway.folder.path("access.log")).unwrap_or_default();
+    eventually("the access log has its lines", PATIENCE, || read().matches('\n').count() >= count);
+    read().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn signal(gateway: &Tollgate, name: &str) {
