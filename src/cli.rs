@@ -3,6 +3,7 @@
 mod check;
 mod demo;
 mod explain;
+mod replay;
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -35,6 +36,8 @@ enum Command {
     Check(check::Options),
     /// Show what one request would meet
     Explain(explain::Options),
+    /// Run an access log through the limits, on the log's own clock
+    Replay(replay::Options),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -101,6 +104,7 @@ pub(crate) fn main(gateway: Gateway) -> ExitCode {
         Command::Demo(options) => demo::run(options),
         Command::Check(options) => check::run(options, gateway),
         Command::Explain(options) => explain::run(options, gateway),
+        Command::Replay(options) => replay::run(options, gateway),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tollgate", &mut script);

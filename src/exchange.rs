@@ -38,7 +38,10 @@ pub(crate) async fn handle(request: &mut Request, process: &Process, table: &Tab
 }
 
 async fn enter(request: &mut Request, process: &Process, table: &Table) -> Result<Response, Stop> {
-    let found = table.routes.find(request);
+    let found = match request.past.as_ref().and_then(|past| past.route) {
+        Some(logged) => table.routes.find_again(request, logged),
+        None => table.routes.find(request),
+    };
     if table.actuator.claims(request, found.is_some()) {
         return Box::pin(Actuator::answer(request, process, table)).await;
     }

@@ -34,6 +34,7 @@ mod message;
 mod observe;
 mod overload;
 mod process;
+mod replay;
 mod route;
 mod server;
 mod tls;

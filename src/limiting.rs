@@ -18,6 +18,6 @@ pub use custom::{RateLimiter, Verdict};
 pub(crate) use gate::{EXCEEDED, Gate};
 pub(crate) use ledger::{Charge, Fate, Ledger};
 pub(crate) use pace::{Direction, Pacer};
-pub(crate) use policy::Policy;
+pub(crate) use policy::{Archive, Evidence, Past, Policy, Standing};
 pub(crate) use spring::{Limiter, request_rate_limiter};
 pub(crate) use treatment::{OverLimit, read_on_failure};

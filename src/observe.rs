@@ -11,7 +11,7 @@ mod store;
 mod tally;
 mod timer;
 
-pub(crate) use access::{AccessLog, AccessLogSettings, Line, LogClock, Visit};
+pub(crate) use access::{AccessLog, AccessLogSettings, Line, LogClock, LoggedCharge, Record, Visit};
 pub(crate) use exposition::METRICS_TYPE;
 pub(crate) use log::{LogSettings, Occasional, start_logging};
 pub(crate) use metrics::render_metrics;

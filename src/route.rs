@@ -110,6 +110,14 @@ impl Routes {
         self.index.first(request, matches).map(|position| (position, &self.all[position]))
     }
 
+    /// For a replayed request, which lacks the headers that may have led it to its route. An earlier route that
+    /// matches without them is new, and wins.
+    pub(crate) fn find_again(&self, request: &Request, logged: usize) -> Option<(usize, &Route)> {
+        let is_drawn = |route: &Route| route.conditions.texts.iter().any(|text| text.starts_with("Weight="));
+        let earlier = self.find(request).filter(|&(position, route)| position < logged && !is_drawn(route));
+        earlier.or(self.all.get(logged).map(|route| (logged, route)))
+    }
+
     /// Whether some route's `Path` predicates accept this path.
     pub(crate) fn serve_path(&self, path: &str) -> impl Iterator<Item = &Route> {
         self.all.iter().filter(move |route| route.conditions.accept_path(path))

@@ -7,7 +7,7 @@ use http::HeaderName;
 use smallvec::SmallVec;
 use tollgate_limit::{Admission, Claim, Decision, Outcome};
 
-use super::policy::{Ask, Tier};
+use super::policy::{Ask, Cue, Tier};
 use super::report::{ascii_name, retry_after};
 use super::{Charge, Fate, OverLimit, Pacer, Policy};
 use crate::filter::{Filter, Next};
@@ -55,11 +55,23 @@ impl Gate {
     async fn admit(&self, request: &mut Request, next: Next<'_>) -> Result<(), Excess<'_>> {
         let mut claims: SmallVec<[Claim; 1]> = SmallVec::new();
         let mut pending: SmallVec<[Pending<'_>; 1]> = SmallVec::new();
+        let past = request.past.clone();
         for policy in &self.0 {
             if !request.ledger.owes(policy) {
                 continue;
             }
-            let Ask { key, standing, cost } = match policy.ask(request, &next.route.id).await {
+            let asked = match past.as_ref().map_or(Cue::Resolve(None), |past| past.cue(policy)) {
+                Cue::Skip => continue,
+                Cue::Logged(ask) => Ok(ask),
+                Cue::Resolve(gap) => match (policy.ask(request, &next.route.id).await, gap) {
+                    (Ok(None), Some(gap)) => {
+                        gap.count_unjudged();
+                        continue;
+                    }
+                    (asked, _) => asked,
+                },
+            };
+            let Ask { key, standing, cost } = match asked {
                 Ok(Some(ask)) => ask,
                 Ok(None) => {
                     without_key(policy, request, None)?;

@@ -137,7 +137,8 @@ impl Ledger {
     pub(crate) fn judge_conditions(request: &mut Request, limits: &[Arc<Policy>]) {
         for policy in limits.iter().filter(|policy| policy.is_conditional()) {
             if !request.ledger.conditions.iter().any(|(known, _)| Arc::ptr_eq(known, policy)) {
-                let applies = policy.definition.treatment.applies_to(request);
+                let logged = request.past.as_ref().and_then(|past| past.met_conditions(policy));
+                let applies = logged.unwrap_or_else(|| policy.definition.treatment.applies_to(request));
                 request.ledger.conditions.push((policy.clone(), applies));
             }
         }

@@ -1,5 +1,7 @@
 //! A compiled limit: how a request becomes a claim on a bucket.
 
+mod recall;
+
 use std::sync::Arc;
 
 use compact_str::CompactString;
@@ -7,6 +9,8 @@ use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use tollgate_limit::{Algorithm, Claim, Limit};
 
+pub(super) use self::recall::Cue;
+pub(crate) use self::recall::{Archive, Evidence, Past};
 use super::definition::{Cost, Definition};
 use super::numbers::{Nonsense, Numbers};
 use super::rate::Period;
@@ -144,7 +148,7 @@ impl Policy {
     }
 
     /// `None` is unlimited.
-    pub(super) fn tier_for(&self, standing: Standing) -> Option<&Tier> {
+    pub(crate) fn tier_for(&self, standing: Standing) -> Option<&Tier> {
         let other = match standing {
             Standing::Ordinary => None,
             Standing::Plan(position) => self.plans.get_index(position),

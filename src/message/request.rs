@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 
 use super::arrival::Site;
 use super::{Body, BoxError, Failure, Peer, Response, Stop, path};
-use crate::limiting::Ledger;
+use crate::limiting::{Ledger, Past};
 use crate::route::Table;
 
 pub(crate) type Variables = Vec<(CompactString, CompactString)>;
@@ -46,6 +46,8 @@ pub struct Request {
     /// What only some requests have, such as verified claims or a parsed body.
     pub(crate) extensions: Extensions,
     pub(crate) rehearsal: Option<Box<Rehearsal>>,
+    /// What its line in a log says, if it is being replayed.
+    pub(crate) past: Option<Rc<Past>>,
 }
 
 /// Where a request is going.
@@ -81,6 +83,16 @@ impl Request {
         peer: &Rc<Peer>,
         table: &Table,
     ) -> Result<Self, Failure> {
+        Self::arrive_with_sites(request, peer, peer, table)
+    }
+
+    /// The forwarding headers are those of `sites`, which spares a replay making them for every line.
+    pub(crate) fn arrive_with_sites(
+        request: http::Request<Body>,
+        peer: &Rc<Peer>,
+        sites: &Peer,
+        table: &Table,
+    ) -> Result<Self, Failure> {
         let (http::request::Parts { method, uri, version, mut headers, extensions, .. }, body) =
             request.into_parts();
         if headers.get_all(HOST).iter().nth(1).is_some() {
@@ -91,7 +103,7 @@ impl Request {
                 .try_insert(HOST, host)
                 .map_err(|_| Failure::BadRequest("the request has too many headers"))?;
         }
-        let site = peer.site(headers.get(HOST))?;
+        let site = sites.site(headers.get(HOST))?;
         if site.host.is_none() && version >= Version::HTTP_11 {
             return Err(Failure::BadRequest("the request has no Host header"));
         }
@@ -126,6 +138,7 @@ impl Request {
             stamped: false,
             max_buffered: table.bounds.max_buffered_body,
             rehearsal: None,
+            past: None,
         })
     }
 

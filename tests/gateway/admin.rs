@@ -6,12 +6,16 @@ mod api;
 mod health;
 mod logs;
 mod metrics;
+mod replay;
+mod replay_own;
 
 use std::ops::Deref;
 
 use serde_json::Value;
 
 use crate::support::*;
+
+const LOGGED: &str = "tollgate.access-log.path: access.log\n";
 
 /// A gateway with its admin port on.
 struct Node {

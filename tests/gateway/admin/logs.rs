@@ -6,8 +6,6 @@ use serde_json::json;
 
 use super::*;
 
-const LOGGED: &str = "tollgate.access-log.path: access.log\n";
-
 #[test]
 fn every_line_is_json_if_asked_for_and_the_level_follows_a_reload() {
     let gateway = Tollgate::start("tollgate.log.format: json");

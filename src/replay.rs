@@ -1,0 +1,161 @@
+//! Running an access log through the limits, on the log's own clock and by the code that serves.
+
+mod entry;
+mod findings;
+mod html;
+mod reader;
+mod suggest;
+mod summary;
+mod timeline;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use http::header::HOST;
+use http::{HeaderValue, StatusCode};
+use jiff::Timestamp;
+use tollgate_limit::{ManualClock, Receipt};
+
+use self::entry::Entry;
+use self::findings::Findings;
+pub(crate) use self::html::render_html;
+use self::reader::Reader;
+pub(crate) use self::summary::{LimitSummary, Summary};
+use crate::compile::Compiled;
+use crate::exchange;
+use crate::limiting::{Archive, Evidence, Ledger, Past};
+use crate::message::{Body, Peer, Rehearsal, Request, empty_response};
+use crate::process::Process;
+use crate::route::Table;
+
+/// With more requests in flight than this, the one that ends next ends at once.
+const MAX_IN_FLIGHT: usize = 200_000;
+
+pub(crate) struct Options {
+    /// For the lines that name none.
+    pub(crate) host: Option<HeaderValue>,
+    pub(crate) suggests: bool,
+}
+
+/// What is left to do for a request that has been decided.
+enum Sequel {
+    Settle { ledger: Box<Ledger>, status: StatusCode, ends: u64 },
+    Release { _slots: Vec<Receipt> },
+}
+
+struct Replay<'a> {
+    process: &'a Process,
+    table: &'a Table,
+    host: Option<HeaderValue>,
+    clock: ManualClock,
+    combined: Rc<Archive>,
+    own: Rc<Archive>,
+    routes: HashMap<&'a str, usize>,
+    /// Lends its forwarding headers to every client, since nothing is forwarded.
+    stand_in: Rc<Peer>,
+    /// By time, and then by line.
+    sequels: BTreeMap<(u64, u64), Sequel>,
+    findings: Findings,
+}
+
+pub(crate) fn replay(log: &Path, compiled: Compiled, options: Options) -> io::Result<Summary> {
+    // Weighted routes then share out the same log in the same way each time.
+    fastrand::seed(0);
+    let clock = ManualClock::at(Duration::ZERO);
+    let process =
+        Process::new(compiled.settings.store.builder().clock(clock.clone()).memory(), compiled.table);
+    let (table, evidence) =
+        (process.table.load_full(), Evidence::Combined { has_host: options.host.is_some() });
+    let mut replay = Replay {
+        process: &process,
+        table: &table,
+        host: options.host,
+        combined: Rc::new(Archive::new(&table.limits, evidence, clock.clone())),
+        own: Rc::new(Archive::new(&table.limits, Evidence::Own, clock.clone())),
+        clock,
+        routes: table
+            .routes
+            .all
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(at, route)| (route.id.as_str(), at))
+            .collect(),
+        stand_in: Peer::new((Ipv4Addr::LOCALHOST, 0).into(), false),
+        sequels: BTreeMap::new(),
+        findings: Findings::new(&table.limits, options.suggests),
+    };
+    let reader = Reader::open(log)?;
+    tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
+        for entry in reader.entries() {
+            replay.run(*entry).await;
+        }
+    });
+    let reading = reader.finish()?;
+    Ok(Summary::new(replay.findings, reading, &table, evidence, [&replay.combined, &replay.own]))
+}
+
+impl Replay<'_> {
+    async fn run(&mut self, entry: Entry) {
+        let Entry { number, time, arrived, ip, status, head, record } = entry;
+        self.finish_until(time);
+        self.clock.set(Duration::from_micros(time));
+        self.findings.note_request(time);
+        let Some(mut request) = head.and_then(|head| self.arrive(head, Peer::new((ip, 0).into(), false)))
+        else {
+            return self.findings.unrouted += 1;
+        };
+        let later = record.as_ref().map_or([time; 2], |record| {
+            [record.headers_us, record.duration_us].map(|after| arrived.saturating_add(after))
+        });
+        let past = Rc::new(Past {
+            archive: if record.is_some() { &self.own } else { &self.combined }.clone(),
+            route: record.as_ref().and_then(|record| self.routes.get(record.route.as_deref()?).copied()),
+            record,
+        });
+        request.past = Some(past.clone());
+        request.rehearsal = Some(Box::new(Rehearsal {
+            time: Timestamp::from_microsecond(time as i64).unwrap_or_default(),
+            enforces: true,
+            status,
+            upstream: None,
+            notes: Vec::new(),
+        }));
+        let status = exchange::handle(&mut request, self.process, self.table).await.status();
+        past.restore_costs(&mut request.ledger);
+        self.findings.add(&request, &past, time);
+        if request.ledger.charges.iter().any(|charge| charge.policy.outlasts_response()) {
+            let sequel = Sequel::Settle { ledger: Box::new(request.ledger), status, ends: later[1] };
+            self.sequels.insert((later[0], number), sequel);
+        }
+    }
+
+    fn arrive(&self, mut head: http::Request<()>, peer: Rc<Peer>) -> Option<Request> {
+        if let Some(host) = &self.host {
+            head.headers_mut().entry(HOST).or_insert_with(|| host.clone());
+        }
+        Request::arrive_with_sites(head.map(|()| Body::default()), &peer, &self.stand_in, self.table).ok()
+    }
+
+    fn finish_until(&mut self, now: u64) {
+        loop {
+            let is_crowded = self.sequels.len() > MAX_IN_FLIGHT;
+            let Some(due) = self.sequels.first_entry().filter(|due| due.key().0 <= now || is_crowded) else {
+                return;
+            };
+            let ((time, number), sequel) = due.remove_entry();
+            self.clock.set(Duration::from_micros(time.min(now)));
+            if let Sequel::Settle { mut ledger, status, ends } = sequel {
+                let slots = ledger.close(&empty_response(status));
+                self.sequels.extend(
+                    (!slots.is_empty()).then_some(((ends, number), Sequel::Release { _slots: slots })),
+                );
+            }
+        }
+    }
+}

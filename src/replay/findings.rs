@@ -1,0 +1,140 @@
+//! What the limits did, added up as the log goes by.
+
+use std::hash::BuildHasher;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::suggest::{Demand, Rates, rates_around};
+use super::timeline::Timeline;
+use crate::limiting::{Charge, Fate, Past, Policy, Standing};
+use crate::message::Request;
+
+/// For all limits together. Further clients are judged and counted, but not told apart.
+const MAX_CLIENTS: usize = 2_000_000;
+const LONGEST_KEY: usize = 200;
+
+pub(super) struct Findings {
+    pub(super) requests: u64,
+    pub(super) refused: u64,
+    pub(super) unrouted: u64,
+    pub(super) period: Option<(u64, u64)>,
+    /// By the limit's address, in the table's order.
+    pub(super) limits: IndexMap<*const Policy, LimitFindings, RandomState>,
+    pub(super) room_for_clients: usize,
+}
+
+pub(super) struct LimitFindings {
+    pub(super) outcomes: [u64; Fate::NAMES.len()],
+    pub(super) refusals: Refusals,
+    /// Decisions that differ from those in the log. `None` if it holds none.
+    pub(super) changed: Option<u64>,
+    /// By a hash of the key.
+    pub(super) clients: HashMap<u64, Client>,
+    pub(super) timeline: Timeline,
+    pub(super) rates: Option<Rates>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Refusals {
+    pub(super) count: u64,
+    pub(super) period: Option<(u64, u64)>,
+}
+
+#[derive(Default)]
+pub(super) struct Client {
+    pub(super) requests: u64,
+    pub(super) refused: Option<Box<RefusedClient>>,
+    pub(super) demand: Option<Box<Demand>>,
+}
+
+pub(super) struct RefusedClient {
+    pub(super) key: String,
+    pub(super) ip: IpAddr,
+    pub(super) refusals: Refusals,
+}
+
+fn extend(period: &mut Option<(u64, u64)>, time: u64) {
+    *period = Some(period.map_or((time, time), |(first, last)| (first.min(time), last.max(time))));
+}
+
+impl Refusals {
+    fn add(&mut self, time: u64) {
+        self.count += 1;
+        extend(&mut self.period, time);
+    }
+}
+
+impl Findings {
+    pub(super) fn new(limits: &[Arc<Policy>], suggests: bool) -> Self {
+        let blank = |policy: &Policy| LimitFindings {
+            outcomes: Default::default(),
+            refusals: Refusals::default(),
+            changed: None,
+            clients: HashMap::default(),
+            timeline: Timeline::new(),
+            rates: policy
+                .tier_for(Standing::Ordinary)
+                .filter(|_| suggests && policy.direction().is_none())
+                .and_then(|tier| rates_around(tier.limit.algorithm())),
+        };
+        Self {
+            requests: 0,
+            refused: 0,
+            unrouted: 0,
+            period: None,
+            limits: limits.iter().map(|policy| (Arc::as_ptr(policy), blank(policy))).collect(),
+            room_for_clients: MAX_CLIENTS,
+        }
+    }
+
+    pub(super) fn note_request(&mut self, time: u64) {
+        self.requests += 1;
+        extend(&mut self.period, time);
+    }
+
+    pub(super) fn add(&mut self, request: &Request, past: &Past, time: u64) {
+        let charges = &request.ledger.charges;
+        self.unrouted += u64::from(request.route.is_none());
+        self.refused += u64::from(charges.iter().any(|charge| charge.fate.stops()));
+        for charge in charges {
+            let Some(limit) = self.limits.get_mut(&Arc::as_ptr(&charge.policy)) else { continue };
+            let mut logged = past.record.iter().flat_map(|record| &record.limits);
+            if past.logged(&charge.policy).is_some() {
+                let agrees =
+                    logged.any(|each| each.name == charge.policy.name && each.outcome == charge.fate.name());
+                *limit.changed.get_or_insert(0) += u64::from(!agrees);
+            }
+            limit.outcomes[charge.fate.position()] += 1;
+            limit.timeline.add(time / 1_000_000, charge.fate.is_over());
+            if charge.fate.is_over() {
+                limit.refusals.add(time);
+            }
+            limit.add_client(charge, request.client_ip(), time, &mut self.room_for_clients);
+        }
+    }
+}
+
+impl LimitFindings {
+    fn add_client(&mut self, charge: &Charge, ip: IpAddr, time: u64, room: &mut usize) {
+        let Some(key) = charge.key.as_deref() else { return };
+        let (hash, known) = (self.clients.hasher().hash_one(key), self.clients.len());
+        if *room == 0 && !self.clients.contains_key(&hash) {
+            return;
+        }
+        let client = self.clients.entry(hash).or_default();
+        client.requests += 1;
+        if charge.fate.is_over() {
+            let key = || key[..key.floor_char_boundary(LONGEST_KEY)].into();
+            let new = || Box::new(RefusedClient { key: key(), ip, refusals: Refusals::default() });
+            client.refused.get_or_insert_with(new).refusals.add(time);
+        }
+        if let Some(rates) = self.rates.as_ref().filter(|_| charge.standing == Standing::Ordinary) {
+            client.demand.get_or_insert_default().add(rates, time, charge.true_cost.unwrap_or(charge.cost));
+        }
+        *room -= self.clients.len() - known;
+    }
+}
