@@ -1,6 +1,7 @@
 //! The admin port: probes, metrics, the API and the dashboard. It runs on the control thread.
 
 mod actuator;
+mod dashboard;
 mod guard;
 mod keys;
 mod listener;
@@ -50,6 +51,7 @@ fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
         .route("/api/decide", post(keys::decide))
         .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them"))
         .layer(from_fn_with_state(settings.token, guard::require_token))
+        .merge(dashboard::router())
         .route("/healthz", get(liveness))
         .route("/readyz", get(readiness))
         .layer(DefaultBodyLimit::max(MAX_BODY))

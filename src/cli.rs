@@ -30,7 +30,7 @@ struct Cli {
 enum Command {
     /// Serve on server.address and server.port
     Run(Configuration),
-    /// Start a toy upstream and a limited route on loopback
+    /// Start a toy upstream, limited routes and the dashboard on loopback
     Demo(demo::Options),
     /// Report every problem, then the routes and their limits
     Check(check::Options),

@@ -42,6 +42,7 @@ impl Error {
 #[derive(Debug)]
 pub struct Running {
     address: SocketAddr,
+    admin_address: Option<SocketAddr>,
     /// Dropping it stops the gateway.
     leash: Option<oneshot::Sender<()>>,
     thread: Option<JoinHandle<()>>,
@@ -60,7 +61,7 @@ impl Running {
             runtime.block_on(async {
                 match Life::begin(blueprint, obeys_signals).await {
                     Ok(life) => {
-                        let _ = tell.send(Ok(life.address));
+                        let _ = tell.send(Ok((life.address, life.admin_address)));
                         life.run(let_go).await;
                     }
                     Err(error) => _ = tell.send(Err(error)),
@@ -69,13 +70,17 @@ impl Running {
             runtime.shutdown_background();
         });
         let thread = thread.map_err(Error::while_doing("start a thread"))?;
-        let address = told.recv().map_err(Error::while_doing("start"))??;
-        Ok(Self { address, leash: Some(leash), thread: Some(thread) })
+        let (address, admin_address) = told.recv().map_err(Error::while_doing("start"))??;
+        Ok(Self { address, admin_address, leash: Some(leash), thread: Some(thread) })
     }
 
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub(crate) fn admin_address(&self) -> Option<SocketAddr> {
+        self.admin_address
     }
 
     /// Blocks until a signal has stopped it.
@@ -109,6 +114,7 @@ impl Awaited {
 
 struct Life {
     address: SocketAddr,
+    admin_address: Option<SocketAddr>,
     process: Arc<Process>,
     server: Server,
     reloader: Reloader,
@@ -140,7 +146,7 @@ impl Life {
         };
         let (scheme, routes) = (if table.tls.is_some() { "https" } else { "http" }, table.routes.all.len());
         let process = Arc::new(Process { store_watch, access_log, ..Process::new(store, table) });
-        open_side_ports(settings, &process)?;
+        let admin_address = open_side_ports(settings, &process)?;
         tokio::spawn(age_refused_keys(process.clone()));
         let server = workers.serve(listener, &process).map_err(Error::while_doing("listen"))?;
         tokio::spawn(watch_pressure(process.clone(), settings.workers));
@@ -149,7 +155,7 @@ impl Life {
             settings.workers,
             settings.store
         );
-        Ok(Self { address, process, server, reloader, signals })
+        Ok(Self { address, admin_address, process, server, reloader, signals })
     }
 
     async fn run(self, let_go: oneshot::Receiver<()>) {
@@ -179,16 +185,16 @@ impl Life {
     }
 }
 
-fn open_side_ports(settings: &Settings, process: &Arc<Process>) -> Result<(), Error> {
-    if let Some(admin) = &settings.admin {
-        let address = admin::serve(admin, process)
-            .map_err(Error::while_doing(format!("open the admin port on {}", admin.address)))?;
-        tracing::info!("the admin port is at http://{address}");
-    }
+/// Returns where the admin port is.
+fn open_side_ports(settings: &Settings, process: &Arc<Process>) -> Result<Option<SocketAddr>, Error> {
     if let Some(address) = process.table.load().actuator.address {
         let address = Actuator::serve(address, process.clone())
             .map_err(Error::while_doing(format!("open the management port on {address}")))?;
         tracing::info!("the management port is at http://{address}");
     }
-    Ok(())
+    let Some(admin) = &settings.admin else { return Ok(None) };
+    let address = admin::serve(admin, process)
+        .map_err(Error::while_doing(format!("open the admin port on {}", admin.address)))?;
+    tracing::info!("the admin port is at http://{address}");
+    Ok(Some(address))
 }

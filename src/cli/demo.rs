@@ -1,5 +1,7 @@
 //! `tollgate demo`.
 
+mod traffic;
+
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::ExitCode;
@@ -10,12 +12,19 @@ use super::Outcome;
 use crate::{Gateway, Route, Running, observe};
 
 const USUAL_PORT: u16 = 8080;
+const USUAL_ADMIN_PORT: u16 = 9090;
 
 #[derive(Args)]
 pub(super) struct Options {
     /// The gateway's port [default: 8080, or a free one if that is taken]
     #[arg(long)]
     port: Option<u16>,
+    /// The dashboard's port [default: 9090, or a free one if that is taken]
+    #[arg(long, value_name = "PORT")]
+    admin_port: Option<u16>,
+    /// Send made-up traffic for ten minutes, to watch on the dashboard
+    #[arg(long)]
+    traffic: bool,
 }
 
 pub(super) fn run(options: Options) -> Outcome {
@@ -27,12 +36,21 @@ pub(super) fn run(options: Options) -> Outcome {
     observe::start_logging();
     let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
     let port = options.port.or(Some(USUAL_PORT).filter(is_free)).unwrap_or(0);
+    let usual_admin_port = Some(USUAL_ADMIN_PORT).filter(|usual| *usual != port && is_free(usual));
     let gateway = Gateway::new()
         .config_text(include_str!("demo.yml"))
         .listen((Ipv4Addr::LOCALHOST, port))
+        .set("tollgate.admin.port", options.admin_port.or(usual_admin_port).unwrap_or(0))
         .service("user-api", [format!("http://{}", upstream.address())]);
     let gateway = Running::start(gateway.blueprint, true)?;
 
+    let traffic = if options.traffic {
+        traffic::start(gateway.address())?;
+        format!("made-up clients call for {} minutes", traffic::MINUTES)
+    } else {
+        "--traffic gives it more to show".into()
+    };
+    let dashboard = gateway.admin_address().map(|address| format!("http://{address}/")).unwrap_or_default();
     let url = format!("http://{}/user/1", gateway.address());
     writeln!(
         io::stdout(),
@@ -42,6 +60,7 @@ pub(super) fn run(options: Options) -> Outcome {
          curl -i -H 'token: alice' {url}   # 429, with Retry-After\n  \
          curl -i -H 'token: bob' {url}     # 200: another bucket\n  \
          curl -i {url}                     # 403: no token\n\n\
+         The dashboard is at {dashboard} ({traffic}).\n\
          Ctrl-C stops the demo."
     )?;
     gateway.wait();

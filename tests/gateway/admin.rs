@@ -3,6 +3,8 @@
 mod access;
 mod actuator;
 mod api;
+mod browser;
+mod dashboard;
 mod health;
 mod logs;
 mod metrics;
