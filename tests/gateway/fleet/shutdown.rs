@@ -56,6 +56,7 @@ fn what_outlasts_the_deadline_or_a_second_interrupt_is_cut_off_and_returns_its_s
     let redis = Redis::start();
     let yaml = route_to(&streams::echoing_sockets(), "Limit=one") + ONE_SLOT + &redis_yaml(&redis);
     let other = Tollgate::start(&yaml);
+    let held_slots = || redis.keys().iter().filter(|key| key.contains("one")).count();
     for (deadline, signals) in [
         ("spring.lifecycle.timeout-per-shutdown-phase: 100ms", &[Signal::TERM][..]),
         (NO_DEADLINE, &[Signal::INT; 2]),
@@ -63,10 +64,11 @@ fn what_outlasts_the_deadline_or_a_second_interrupt_is_cut_off_and_returns_its_s
         let mut gateway = Tollgate::start(&(yaml.clone() + deadline));
         let mut socket = Wire::open(gateway.port, UPGRADE);
         assert_eq!([socket.status(), Wire::open(other.port, UPGRADE).status()], [101, 429]);
+        assert_eq!(held_slots(), 1);
         signals.iter().for_each(|how| stop(&gateway, *how));
         assert_exits_cleanly(&mut gateway);
         assert_eq!(socket.until_closed(), "");
-        assert_eq!(redis.keys().iter().filter(|key| key.contains("one")).count(), 0, "{:?}", redis.keys());
+        assert_eq!(held_slots(), 0);
     }
     assert_eq!(Wire::open(other.port, UPGRADE).status(), 101);
 }
