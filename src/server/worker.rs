@@ -1,5 +1,7 @@
 //! One thread's share of the connections.
 
+#![allow(clippy::redundant_allocation, reason = "the Rc spares each request the Arc's contended count")]
+
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
