@@ -30,8 +30,12 @@ pub(super) struct Options {
 pub(super) fn run(options: Options) -> Outcome {
     let greeting =
         Route::new("toy", "no://op").apply("Respond=200, text/plain, Hello from the toy upstream at {path}");
-    let upstream =
-        Gateway::new().listen((Ipv4Addr::LOCALHOST, 0)).set("tollgate.workers", 1).route(greeting).start()?;
+    let upstream = Gateway::new()
+        .listen((Ipv4Addr::LOCALHOST, 0))
+        .set("tollgate.workers", 1)
+        .set("tollgate.trusted-proxies", 1)
+        .route(greeting)
+        .start()?;
 
     observe::start_logging();
     let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();

@@ -226,7 +226,11 @@ impl Policy {
         }
         parts.extend(match &self.over_limit {
             OverLimit::Reject => None,
-            OverLimit::Queue(wait) => Some(format!("the excess queues (longest wait: {})", Period(*wait))),
+            OverLimit::Queue(wait) => {
+                let wait = Period(*wait).to_string();
+                let one = if wait.starts_with(char::is_alphabetic) { "1 " } else { "" };
+                Some(format!("the excess queues (longest wait: {one}{wait})"))
+            }
             OverLimit::Mark => Some("the excess is marked and passes".into()),
             OverLimit::Fallback(path) => Some(format!("the excess goes to {path}")),
             OverLimit::Shadow => Some("the excess is only counted".into()),

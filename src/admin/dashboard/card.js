@@ -28,7 +28,7 @@ function drawChart(holder) {
   const options = {
     width: 400,
     height: CHART_HEIGHT,
-    padding: [8, 4, 0, 0],
+    padding: [8, 24, 0, 0],
     legend: { show: false },
     cursor: { show: false },
     scales: {

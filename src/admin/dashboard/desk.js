@@ -7,7 +7,7 @@ const form = find("desk", HTMLFormElement);
 const limitField = find("desk-limit", HTMLSelectElement);
 const planField = find("desk-plan", HTMLSelectElement);
 const keyField = find("desk-key", HTMLInputElement);
-const level = find("desk-level", HTMLMeterElement);
+const level = find("desk-level", HTMLProgressElement);
 const answer = find("desk-answer", HTMLOutputElement);
 
 /** @type {Limit[]} */
@@ -86,7 +86,7 @@ form.addEventListener("submit", async (event) => {
     const [done, bucket] = await act(event.submitter?.id);
     Object.assign(level, {
       hidden: bucket.unlimited,
-      max: bucket.capacity ?? 1,
+      max: bucket.capacity || 1,
       value: bucket.remaining ?? 1,
     });
     setText(answer, done + describe(bucket));

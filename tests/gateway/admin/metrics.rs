@@ -67,8 +67,8 @@ fn a_rejected_reload_and_a_dead_upstream_are_shown() {
     node.await_metric("tollgate_configuration_stale 1");
 }
 
-/// A node that has something to say in every metric.
-pub(super) fn every_metric() -> String {
+/// The metrics of a node that has something to say in every metric.
+fn every_metric() -> String {
     let (redis, upstream) = (Redis::start(), Upstream::start());
     let yaml =
         limited(&upstream, "rate: 1/s, over-limit: queue, max-wait: 5s").replace("id: api", r#"id: 'a"\b'"#);
@@ -93,4 +93,24 @@ fn promtool_objects_only_to_springs_own_names() {
             && (line.contains("camelCase") || line.contains("\"_count\" suffix"))
     };
     assert!(objections.lines().all(is_springs), "{objections}");
+}
+
+#[test]
+fn the_example_alerts_fire_when_they_should() {
+    let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gateway/admin/alerts.yml");
+    let output = Command::new("promtool").args(["test", "rules", cases]).output().expect("promtool");
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn the_manual_names_every_metric_and_the_alerts_no_other() {
+    let (metrics, manual) = (every_metric(), include_str!("../../../docs/operations.md"));
+    for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        assert!(manual.contains(&format!("`{name}`")), "{name}");
+    }
+    let words =
+        include_str!("../../../deploy/alerts.yml").split(|each: char| !each.is_alphanumeric() && each != '_');
+    for name in words.filter(|word| word.starts_with("tollgate_") || word.starts_with("spring_")) {
+        assert!(metrics.contains(&format!("\n{name}")), "{name}");
+    }
 }
