@@ -2,6 +2,7 @@
 
 mod arrival;
 mod body;
+mod constant;
 mod failure;
 mod fields;
 pub(crate) mod path;
@@ -11,6 +12,7 @@ pub(crate) use arrival::{Peer, Trust, X_FORWARDED_FOR, parse_address};
 pub use body::Body;
 pub(crate) use body::BoxError;
 pub(crate) use failure::Failure;
+pub(crate) use constant::constant_value;
 pub use failure::Stop;
 pub(crate) use fields::split_unquoted;
 pub use request::Request;
@@ -28,5 +30,10 @@ pub(crate) fn empty_response(status: http::StatusCode) -> Response {
 
 /// A header value of digits.
 pub(crate) fn number_value(number: u64) -> http::HeaderValue {
+    const DIGITS: [&str; 10] = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"];
+    // A flood of refusals is all small numbers, which need no allocation.
+    if let Some(digit) = usize::try_from(number).ok().and_then(|number| DIGITS.get(number)) {
+        return http::HeaderValue::from_static(digit);
+    }
     http::HeaderValue::from_str(itoa::Buffer::new().format(number)).unwrap_or_else(|_| number.into())
 }

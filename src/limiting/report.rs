@@ -11,7 +11,7 @@ use tollgate_limit::{Algorithm, Decision, Limit, Outcome};
 use super::definition::Cost;
 use super::numbers::Numbers;
 use super::policy::{Policy, Tier};
-use crate::message::{Request, Response, empty_response, number_value, path::RESERVED};
+use crate::message::{Request, Response, constant_value, empty_response, number_value, path::RESERVED};
 
 static RATE_LIMIT: HeaderName = HeaderName::from_static("ratelimit");
 static RATE_LIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
@@ -74,7 +74,7 @@ impl Dialect {
             }
             (Self::Remaining(_) | Self::Silent, _) => Vec::new(),
         };
-        texts.into_iter().filter_map(|(name, text)| Some((name.clone(), text.try_into().ok()?))).collect()
+        texts.into_iter().filter_map(|(name, text)| Some((name.clone(), constant_value(&text)?))).collect()
     }
 }
 

@@ -98,12 +98,22 @@ pub(crate) fn climbs(path: &str) -> bool {
 
 /// The segments as routes match them: decoded, without matrix parameters. A final slash gives an empty one.
 pub(crate) fn segments(path: &str) -> Segments<'_> {
-    let raw = path.strip_prefix('/').unwrap_or(path).split('/');
-    if !path.bytes().any(|byte| matches!(byte, b'%' | b';')) {
-        return raw.map(Cow::Borrowed).collect();
+    let path = path.strip_prefix('/').unwrap_or(path);
+    let (mut segments, mut start) = (Segments::new(), 0);
+    // On texts this short, one pass over the bytes is quicker than `split`.
+    for (position, byte) in path.bytes().enumerate() {
+        match byte {
+            b'%' | b';' => return path.split('/').map(decode_segment).collect(),
+            b'/' => segments.push(path[std::mem::replace(&mut start, position + 1)..position].into()),
+            _ => {}
+        }
     }
-    raw.map(|segment| percent_decode_str(segment.split(';').next().unwrap_or_default()).decode_utf8_lossy())
-        .collect()
+    segments.push(path[start..].into());
+    segments
+}
+
+fn decode_segment(segment: &str) -> Cow<'_, str> {
+    percent_decode_str(segment.split(';').next().unwrap_or_default()).decode_utf8_lossy()
 }
 
 /// The path as a key. Some servers decode `%2F` before they route, so its spellings must meet here too.

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use compact_str::CompactString;
-use http::header::HOST;
+use http::header::{Entry, HOST};
 use http::uri::PathAndQuery;
 use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 use jiff::Timestamp;
@@ -234,16 +234,18 @@ impl Request {
     pub(crate) fn stamp(&mut self, response: &mut Response) {
         self.stamped = true;
         let headers = response.headers_mut();
-        if !self.reply_headers.iter().any(|(name, _)| headers.contains_key(name)) {
-            headers.reserve(self.reply_headers.len());
-            return self
-                .reply_headers
-                .iter()
-                .for_each(|(name, value)| _ = headers.append(name, value.clone()));
-        }
+        headers.reserve(self.reply_headers.len());
         // Ours go first, which is what DedupeResponseHeader's RETAIN_FIRST counts on.
-        let theirs = std::mem::replace(headers, self.reply_headers.iter().cloned().collect());
-        theirs.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+        for (name, value) in self.reply_headers.iter().rev() {
+            match headers.entry(name) {
+                Entry::Vacant(entry) => _ = entry.insert(value.clone()),
+                Entry::Occupied(mut entry) => {
+                    let later: SmallVec<[HeaderValue; 2]> = entry.iter().cloned().collect();
+                    entry.insert(value.clone());
+                    later.into_iter().for_each(|value| entry.append(value));
+                }
+            }
+        }
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot {

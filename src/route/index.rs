@@ -73,11 +73,14 @@ impl Index {
 
     /// The lowest position among the candidates for which `matches` holds.
     pub(super) fn first(&self, request: &Request, matches: impl Fn(usize) -> bool) -> Option<usize> {
-        let host = if self.0.is_flat() { "" } else { request.header("host").unwrap_or_default() };
-        let labels: SmallVec<[&str; 8]> = labels(without_port(host)).rev().map(without_port).collect();
+        let mut host_labels: SmallVec<[&str; 8]> = SmallVec::new();
+        if !self.0.is_flat() {
+            let host = request.header("host").unwrap_or_default();
+            host_labels.extend(labels(without_port(host)).rev().map(without_port));
+        }
         let segments = path::segments(request.path());
         let mut best = None;
-        self.0.visit(&labels, &mut |paths| {
+        self.0.visit(&host_labels, &mut |paths| {
             paths.visit(&segments, &mut |positions| {
                 let mut earlier =
                     positions.iter().copied().take_while(|&position| best.is_none_or(|best| position < best));

@@ -22,6 +22,28 @@ const X_FORWARDED: [(&str, HeaderName); 5] = [
     ("prefix", HeaderName::from_static("x-forwarded-prefix")),
 ];
 
+/// A few names that every header of every message is compared with.
+pub(super) struct NameSet {
+    names: Vec<HeaderName>,
+    /// Rules most other names out in one step.
+    summary: u128,
+}
+
+impl NameSet {
+    pub(super) fn new(names: Vec<HeaderName>) -> Self {
+        Self { summary: names.iter().fold(0, |summary, name| summary | Self::bit(name)), names }
+    }
+
+    fn bit(name: &HeaderName) -> u128 {
+        let bytes = name.as_str().as_bytes();
+        1 << ((bytes.len() * 7 + bytes.first().map_or(0, |&first| first.into())) % 128)
+    }
+
+    fn contains(&self, name: &HeaderName) -> bool {
+        self.summary & Self::bit(name) != 0 && self.names.contains(name)
+    }
+}
+
 /// Which forwarding headers are sent.
 pub(crate) struct Forwarding {
     /// In the order of `X_FORWARDED`: the name, and whether ours is appended to a proxy's or replaces it.

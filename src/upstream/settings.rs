@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::HeaderName;
 use tollgate_config::Node;
 
-use super::headers::Forwarding;
+use super::headers::{Forwarding, NameSet};
 use crate::compile::{Context, duration, flag};
 use crate::message::Failure;
 use crate::tls::ClientTls;
@@ -54,7 +54,7 @@ impl Timeouts {
 
 pub(crate) struct ClientSettings {
     pub(crate) forwarding: Forwarding,
-    pub(super) hop_by_hop: Vec<HeaderName>,
+    pub(super) hop_by_hop: NameSet,
     pub(super) tls: ClientTls,
     pub(super) handshake_timeout: Duration,
     pub(crate) max_idle: Duration,
@@ -82,7 +82,7 @@ impl ClientSettings {
         hop_by_hop.extend(always.iter().copied().map(HeaderName::from_static));
         Self {
             forwarding: Forwarding::read(gateway),
-            hop_by_hop,
+            hop_by_hop: NameSet::new(hop_by_hop),
             tls: ClientTls::read(&client.get("ssl"), context),
             handshake_timeout: duration(&client.get("ssl.handshake-timeout"))
                 .unwrap_or(Duration::from_secs(10)),
