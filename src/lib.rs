@@ -27,6 +27,8 @@ mod control;
 mod cors;
 mod exchange;
 mod filter;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod java_regex;
 mod key;
 mod limiting;

@@ -19,5 +19,7 @@ pub(crate) use gate::{EXCEEDED, Gate};
 pub(crate) use ledger::{Charge, Fate, Ledger};
 pub(crate) use pace::{Direction, Pacer};
 pub(crate) use policy::{Archive, Evidence, Past, Policy, Standing};
+#[cfg(any(fuzzing, test))]
+pub(crate) use rate::WrittenRate;
 pub(crate) use spring::{Limiter, request_rate_limiter};
 pub(crate) use treatment::{OverLimit, read_on_failure};

@@ -22,6 +22,8 @@ use jiff::Timestamp;
 use tollgate_limit::{ManualClock, Receipt};
 
 use self::entry::Entry;
+#[cfg(any(fuzzing, test))]
+pub(crate) use self::entry::Parser;
 use self::findings::Findings;
 pub(crate) use self::html::render_html;
 use self::reader::Reader;

@@ -14,7 +14,7 @@ use crate::observe::Record;
 /// Microseconds from 1970 to 2100.
 const PLAUSIBLE: Range<u64> = 0..4_102_444_800_000_000;
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub(super) number: u64,
     /// When its first limit decided, in microseconds since the Unix epoch.
     pub(super) time: u64,
@@ -28,13 +28,13 @@ pub(super) struct Entry {
 }
 
 #[derive(Default)]
-pub(super) struct Parser {
+pub(crate) struct Parser {
     /// Neighbouring lines mostly have the same time.
     last_time: Option<(Vec<u8>, u64)>,
 }
 
 impl Parser {
-    pub(super) fn parse(&mut self, line: &[u8], number: u64) -> Option<Entry> {
+    pub(crate) fn parse(&mut self, line: &[u8], number: u64) -> Option<Entry> {
         if line.starts_with(b"{") { parse_own(line, number) } else { self.parse_combined(line, number) }
     }
 
