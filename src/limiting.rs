@@ -18,7 +18,7 @@ pub use custom::{RateLimiter, Verdict};
 pub(crate) use gate::{EXCEEDED, Gate};
 pub(crate) use ledger::{Charge, Fate, Ledger};
 pub(crate) use pace::{Direction, Pacer};
-pub(crate) use policy::{Archive, Evidence, Past, Policy, Standing};
+pub(crate) use policy::{Archive, Evidence, Past, Policy, Standing, tests_headers};
 #[cfg(any(fuzzing, test))]
 pub(crate) use rate::WrittenRate;
 pub(crate) use spring::{Limiter, request_rate_limiter};

@@ -21,9 +21,8 @@ use http::{HeaderValue, StatusCode};
 use jiff::Timestamp;
 use tollgate_limit::{ManualClock, Receipt};
 
-use self::entry::Entry;
-#[cfg(any(fuzzing, test))]
 pub(crate) use self::entry::Parser;
+use self::entry::{Entry, Head};
 use self::findings::Findings;
 pub(crate) use self::html::render_html;
 use self::reader::Reader;
@@ -31,7 +30,7 @@ pub(crate) use self::summary::{LimitSummary, Summary};
 use crate::compile::Compiled;
 use crate::exchange;
 use crate::limiting::{Archive, Evidence, Ledger, Past};
-use crate::message::{Body, Peer, Rehearsal, Request, empty_response};
+use crate::message::{Peer, Rehearsal, Request, empty_response};
 use crate::process::Process;
 use crate::route::Table;
 
@@ -92,10 +91,10 @@ pub(crate) fn replay(log: &Path, compiled: Compiled, options: Options) -> io::Re
         sequels: BTreeMap::new(),
         findings: Findings::new(&table.limits, options.suggests),
     };
-    let reader = Reader::open(log)?;
+    let reader = Reader::open(log, Parser::new(&table))?;
     tokio::runtime::Builder::new_current_thread().enable_time().build()?.block_on(async {
         for entry in reader.entries() {
-            replay.run(*entry).await;
+            replay.run(entry).await;
         }
     });
     let reading = reader.finish()?;
@@ -137,11 +136,12 @@ impl Replay<'_> {
         }
     }
 
-    fn arrive(&self, mut head: http::Request<()>, peer: Rc<Peer>) -> Option<Request> {
+    fn arrive(&self, head: Head, peer: Rc<Peer>) -> Option<Request> {
+        let mut head = head.into_request();
         if let Some(host) = &self.host {
             head.headers_mut().entry(HOST).or_insert_with(|| host.clone());
         }
-        Request::arrive_with_sites(head.map(|()| Body::default()), &peer, &self.stand_in, self.table).ok()
+        Request::arrive_with_sites(head, &peer, &self.stand_in, self.table).ok()
     }
 
     fn finish_until(&mut self, now: u64) {

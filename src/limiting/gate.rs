@@ -179,7 +179,8 @@ fn book(
             }
             _ => Fate::Exempt,
         };
-        if !is_shadow && failure.is_none() {
+        // Nobody reads the headers of a replayed request's response.
+        if !is_shadow && failure.is_none() && request.past.is_none() {
             policy.report(tier, &decision, request);
         }
         let charge = &mut request.ledger.charges[position];

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use tollgate_limit::{Algorithm, Claim, Limit};
 
 pub(super) use self::recall::Cue;
-pub(crate) use self::recall::{Archive, Evidence, Past};
+pub(crate) use self::recall::{Archive, Evidence, Past, tests_headers};
 use super::definition::{Cost, Definition};
 use super::numbers::{Nonsense, Numbers};
 use super::rate::Period;

@@ -3,16 +3,20 @@
 use std::net::IpAddr;
 use std::ops::Range;
 
+use bytes::BytesMut;
 use http::header::{HOST, REFERER, USER_AGENT};
-use http::{HeaderValue, Method, StatusCode, Uri, Version};
+use http::{HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 use jiff::Timestamp;
 use jiff::fmt::strtime;
 
-use crate::message::{X_FORWARDED_FOR, parse_address};
+use crate::limiting::tests_headers;
+use crate::message::{Body, Trust, X_FORWARDED_FOR, parse_address};
 use crate::observe::Record;
+use crate::route::Table;
 
 /// Microseconds from 1970 to 2100.
 const PLAUSIBLE: Range<u64> = 0..4_102_444_800_000_000;
+const TARGETS_BLOCK: usize = 32 << 10;
 
 pub(crate) struct Entry {
     pub(super) number: u64,
@@ -22,20 +26,49 @@ pub(crate) struct Entry {
     pub(super) ip: IpAddr,
     pub(super) status: StatusCode,
     /// `None` if the gateway answered it before looking for a route.
-    pub(super) head: Option<http::Request<()>>,
+    pub(super) head: Option<Head>,
     /// `None` unless the log is ours.
     pub(super) record: Option<Box<Record<'static>>>,
 }
 
+pub(super) struct Head {
+    method: Method,
+    target: Uri,
+    headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Head {
+    pub(super) fn into_request(self) -> http::Request<Body> {
+        let mut request = http::Request::default();
+        (*request.method_mut(), *request.uri_mut()) = (self.method, self.target);
+        // The version that needs no Host.
+        *request.version_mut() = Version::HTTP_10;
+        self.headers.into_iter().for_each(|(name, value)| _ = request.headers_mut().insert(name, value));
+        request
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Parser {
+    /// Headers cost more than all the rest of a line, so they are kept only if something may read them.
+    keeps_headers: bool,
+    keeps_forwarded_for: bool,
     /// Neighbouring lines mostly have the same time.
     last_time: Option<(Vec<u8>, u64)>,
+    /// Targets lie side by side here, in the order in which they will be read.
+    targets: BytesMut,
 }
 
 impl Parser {
+    pub(super) fn new(table: &Table) -> Self {
+        let keeps_headers = table.routes.all.iter().any(|route| tests_headers(&route.conditions))
+            || table.limits.iter().any(|policy| policy.reads_logged_headers());
+        let keeps_forwarded_for = keeps_headers || !matches!(table.trust, Trust::Nobody);
+        Self { keeps_headers, keeps_forwarded_for, ..Self::default() }
+    }
+
     pub(crate) fn parse(&mut self, line: &[u8], number: u64) -> Option<Entry> {
-        if line.starts_with(b"{") { parse_own(line, number) } else { self.parse_combined(line, number) }
+        if line.starts_with(b"{") { self.parse_own(line, number) } else { self.parse_combined(line, number) }
     }
 
     /// `ip - user [time] "request" status bytes "referer" "agent" "forwarded for"`; the last three are optional.
@@ -46,12 +79,15 @@ impl Parser {
         let (status, rest) = split(rest.trim_ascii_start(), b' ')?;
         let (method, target) = split(request, b' ')?;
         let target = target.iter().rposition(|byte| *byte == b' ').map_or(target, |end| &target[..end]);
-        let mut head = head(method, target)?;
+        let mut head = self.head(method, target)?;
         let mut rest = split(rest, b' ').map_or(&[][..], |(_bytes, rest)| rest);
-        for name in [REFERER, USER_AGENT, X_FORWARDED_FOR.clone()] {
+        let kept = [self.keeps_headers, self.keeps_headers, self.keeps_forwarded_for];
+        for (name, is_kept) in [REFERER, USER_AGENT, X_FORWARDED_FOR.clone()].into_iter().zip(kept) {
             let Some((value, after)) = quoted(rest) else { break };
-            if let Some(value) = (value != b"-").then(|| HeaderValue::from_bytes(value).ok()).flatten() {
-                head.headers_mut().insert(name, value);
+            if let Some(value) =
+                (is_kept && value != b"-").then(|| HeaderValue::from_bytes(value).ok()).flatten()
+            {
+                head.headers.push((name, value));
             }
             rest = after;
         }
@@ -67,37 +103,39 @@ impl Parser {
         }
         self.last_time.as_ref().map(|known| known.1)
     }
-}
 
-fn parse_own(line: &[u8], number: u64) -> Option<Entry> {
-    let record: Box<Record<'static>> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
-    let (arrived, status) = (micros(record.time.parse().ok()?)?, StatusCode::from_u16(record.status).ok()?);
-    let mut decided = record.limits.iter().filter_map(|logged| logged.time_us);
-    decided.clone().all(|time| PLAUSIBLE.contains(&time)).then_some(())?;
-    let head = match (&record.method, &record.path) {
-        (Some(method), Some(path)) if record.route.is_some() || status == StatusCode::NOT_FOUND => {
-            let mut head = head(method.as_bytes(), path.as_bytes())?;
-            if let Some(host) = &record.host {
-                head.headers_mut().insert(HOST, host.parse().ok()?);
+    fn parse_own(&mut self, line: &[u8], number: u64) -> Option<Entry> {
+        let mut record: Box<Record<'static>> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
+        let arrived = micros(std::mem::take(&mut record.time).parse().ok()?)?;
+        let status = StatusCode::from_u16(record.status).ok()?;
+        let head = match (record.method.take(), record.path.take(), record.host.take()) {
+            (Some(method), Some(path), host) if record.route.is_some() || status == StatusCode::NOT_FOUND => {
+                let mut head = self.head(method.as_bytes(), path.as_bytes())?;
+                if let Some(host) = host.filter(|_| self.keeps_headers) {
+                    head.headers.push((HOST, host.parse().ok()?));
+                }
+                Some(head)
             }
-            Some(head)
+            _ => None,
+        };
+        let mut decided = record.limits.iter().filter_map(|logged| logged.time_us);
+        decided.clone().all(|time| PLAUSIBLE.contains(&time)).then_some(())?;
+        let time = decided.next().unwrap_or(arrived);
+        Some(Entry { number, time, arrived, ip: record.ip?, status, head, record: Some(record) })
+    }
+
+    fn head(&mut self, method: &[u8], target: &[u8]) -> Option<Head> {
+        if self.targets.capacity() < target.len() {
+            self.targets = BytesMut::with_capacity(TARGETS_BLOCK);
         }
-        _ => None,
-    };
-    let time = decided.next().unwrap_or(arrived);
-    Some(Entry { number, time, arrived, ip: record.ip?, status, head, record: Some(record) })
+        self.targets.extend_from_slice(target);
+        let target = Uri::from_maybe_shared(self.targets.split().freeze()).ok()?;
+        Some(Head { method: Method::from_bytes(method).ok()?, target, headers: Vec::new() })
+    }
 }
 
 fn micros(time: Timestamp) -> Option<u64> {
     time.as_microsecond().try_into().ok().filter(|time| PLAUSIBLE.contains(time))
-}
-
-fn head(method: &[u8], target: &[u8]) -> Option<http::Request<()>> {
-    let mut head = http::Request::new(());
-    (*head.method_mut(), *head.uri_mut()) = (Method::from_bytes(method).ok()?, Uri::try_from(target).ok()?);
-    // The version that needs no Host.
-    *head.version_mut() = Version::HTTP_10;
-    Some(head)
 }
 
 fn split(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
@@ -126,8 +164,10 @@ mod tests {
 
     #[test]
     fn a_combined_line_gives_its_fields() {
-        let entry = Parser::default().parse(LINE.as_bytes(), 1).unwrap();
-        let head = entry.head.unwrap();
+        let entry = Parser { keeps_headers: true, keeps_forwarded_for: true, ..Parser::default() }
+            .parse(LINE.as_bytes(), 1)
+            .unwrap();
+        let head = entry.head.unwrap().into_request();
         assert_eq!(
             (entry.time, entry.status.as_u16(), entry.ip.is_loopback()),
             (1_706_745_600_000_000, 201, true)

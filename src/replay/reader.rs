@@ -1,6 +1,5 @@
 //! Reading a log on a thread of its own, and putting its lines in the order of their times.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
@@ -17,12 +16,13 @@ const BUFFER: usize = 256 << 10;
 const MAX_LINE: usize = 128 << 10;
 const SHOWN: usize = 200;
 const BATCH: usize = 512;
+const MAX_BATCHES: usize = 32;
 /// A line is written when its request ends, so it may come this long after later requests' lines.
 const PATIENCE_MICROS: u64 = 60_000_000;
 const MAX_HELD: usize = 100_000;
 const MAX_HELD_BYTES: usize = 64 << 20;
 
-type Batch = Vec<Box<Entry>>;
+type Batch = Vec<Entry>;
 
 #[derive(Default)]
 pub(super) struct Reading {
@@ -48,7 +48,7 @@ pub(super) struct Reader {
 
 impl Reader {
     /// `-` is standard input.
-    pub(super) fn open(path: &Path) -> io::Result<Self> {
+    pub(super) fn open(path: &Path, parser: Parser) -> io::Result<Self> {
         let (source, size): (Box<dyn Read + Send>, u64) = if path == Path::new("-") {
             (Box::new(io::stdin()), 0)
         } else {
@@ -58,12 +58,12 @@ impl Reader {
             if size > 0 { "{wide_bar} {bytes} of {total_bytes}, {eta} left" } else { "{spinner} {bytes}" };
         let progress = ProgressBar::new(size)
             .with_style(ProgressStyle::with_template(template).map_err(io::Error::other)?);
-        let (sender, batches) = sync_channel(8);
+        let (sender, batches) = sync_channel(MAX_BATCHES);
         let thread = std::thread::Builder::new().name("tollgate-read".into()).spawn(move || {
             let mut source = BufReader::with_capacity(BUFFER, progress.wrap_read(source));
             let reading = match source.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-                true => read(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(source)), sender),
-                false => read(source, sender),
+                true => read(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(source)), parser, sender),
+                false => read(source, parser, sender),
             };
             progress.finish_and_clear();
             reading
@@ -71,7 +71,7 @@ impl Reader {
         Ok(Self { batches, thread })
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = Box<Entry>> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry> {
         self.batches.iter().flatten()
     }
 
@@ -80,9 +80,9 @@ impl Reader {
     }
 }
 
-fn read(mut source: impl BufRead, sender: SyncSender<Batch>) -> io::Result<Reading> {
-    let (mut reading, mut parser, mut line) = (Reading::default(), Parser::default(), Vec::new());
-    let mut sorter = Sorter { held: VecDeque::new(), bytes: 0, released: 0, batch: Batch::new(), sender };
+fn read(mut source: impl BufRead, mut parser: Parser, sender: SyncSender<Batch>) -> io::Result<Reading> {
+    let (mut reading, mut line) = (Reading::default(), Vec::new());
+    let mut sorter = Sorter { held: Vec::new(), bytes: 0, next_round: BATCH, released: 0, sender };
     for number in 1.. {
         let is_whole = match read_line(&mut source, &mut line) {
             Ok(_) if line.is_empty() => break,
@@ -98,7 +98,7 @@ fn read(mut source: impl BufRead, sender: SyncSender<Batch>) -> io::Result<Readi
             Some(entry) => {
                 reading.has_combined_lines |= entry.record.is_none();
                 reading.late += u64::from(entry.time < sorter.released);
-                sorter.add(Box::new(entry), text.len());
+                sorter.add(entry, text.len());
             }
             None if text.is_empty() => {}
             None => {
@@ -108,10 +108,7 @@ fn read(mut source: impl BufRead, sender: SyncSender<Batch>) -> io::Result<Readi
             }
         }
     }
-    while !sorter.held.is_empty() {
-        sorter.release();
-    }
-    sorter.send();
+    sorter.release_before(u64::MAX);
     Ok(reading)
 }
 
@@ -125,42 +122,40 @@ fn read_line(source: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
     Ok(is_whole)
 }
 
+/// Sorts in rounds, which costs little for lines that are nearly in order and not much more for any others.
 struct Sorter {
-    /// In order, each with its time and its line's length.
-    held: VecDeque<(u64, usize, Box<Entry>)>,
+    /// Each with its line's length.
+    held: Vec<(Entry, usize)>,
     bytes: usize,
+    next_round: usize,
     /// The latest time that has gone on.
     released: u64,
-    batch: Batch,
     sender: SyncSender<Batch>,
 }
 
 impl Sorter {
-    fn add(&mut self, entry: Box<Entry>, length: usize) {
+    fn add(&mut self, entry: Entry, length: usize) {
         let time = entry.time;
-        let is_newest = self.held.back().is_none_or(|last| last.0 <= time);
-        let position =
-            if is_newest { self.held.len() } else { self.held.partition_point(|held| held.0 <= time) };
-        self.held.insert(position, (time, length, entry));
+        self.held.push((entry, length));
         self.bytes += length;
-        while self.held.front().is_some_and(|first| first.0 + PATIENCE_MICROS < time)
-            || self.held.len() > MAX_HELD
-            || self.bytes > MAX_HELD_BYTES
-        {
-            self.release();
+        if self.held.len() >= self.next_round || self.bytes > 2 * MAX_HELD_BYTES {
+            self.release_before(time.saturating_sub(PATIENCE_MICROS));
         }
     }
 
-    fn release(&mut self) {
-        let Some((time, length, entry)) = self.held.pop_front() else { return };
-        (self.bytes, self.released) = (self.bytes - length, self.released.max(time));
-        self.batch.push(entry);
-        if self.batch.len() == BATCH {
-            self.send();
+    fn release_before(&mut self, time: u64) {
+        self.held.sort_by_key(|(entry, _)| entry.time);
+        let mut count = 0;
+        for (entry, length) in &self.held {
+            if entry.time >= time && self.held.len() - count <= MAX_HELD && self.bytes <= MAX_HELD_BYTES {
+                break;
+            }
+            (count, self.bytes, self.released) =
+                (count + 1, self.bytes - length, self.released.max(entry.time));
         }
-    }
-
-    fn send(&mut self) {
-        let _ = self.sender.send(std::mem::replace(&mut self.batch, Batch::with_capacity(BATCH)));
+        let kept = self.held.len() - count;
+        self.next_round = kept + BATCH.max(kept / 2);
+        let mut due = self.held.drain(..count).map(|(entry, _)| entry);
+        while due.len() > 0 && self.sender.send(due.by_ref().take(BATCH).collect()).is_ok() {}
     }
 }

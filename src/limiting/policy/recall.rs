@@ -10,8 +10,8 @@ use http::header::{REFERER, USER_AGENT};
 use tollgate_limit::ManualClock;
 
 use super::{Ask, Policy, Standing};
-use crate::key::{Key, Part, Source};
-use crate::limiting::definition::Cost;
+use crate::key::{Key, Part, Source, Template};
+use crate::limiting::definition::{Cost, Definition};
 use crate::limiting::{Ledger, OverLimit};
 use crate::observe::{LoggedCharge, Record};
 use crate::route::Conditions;
@@ -103,6 +103,11 @@ impl Evidence {
     }
 }
 
+/// Whether some predicate may look at a header, `Host` included.
+pub(crate) fn tests_headers(conditions: &Conditions) -> bool {
+    Evidence::Combined { has_host: false }.misses(conditions).next().is_some()
+}
+
 impl Gap {
     fn add(&mut self, sight: Sight, what: String) {
         self.sight = self.sight.max(sight);
@@ -185,6 +190,19 @@ impl Policy {
             standing: overridden.map(Standing::Override).or_else(plan).unwrap_or_default(),
             cost: self.fixed_cost().unwrap_or(logged.cost),
         })
+    }
+
+    /// Whether it looks at one of the few headers that a log has.
+    pub(crate) fn reads_logged_headers(&self) -> bool {
+        let Definition { plan, cost, treatment, .. } = &self.definition;
+        let cost = if let Cost::Template(cost) = cost { Some(cost) } else { None };
+        let templates = [&self.key].into_iter().chain(plan).chain(cost).flat_map(Key::templates);
+        let is_logged = |source: &Source| match source {
+            Source::Header(name) => name == USER_AGENT || name == REFERER,
+            other => *other == Source::Host,
+        };
+        templates.flat_map(Template::sources).any(is_logged)
+            || treatment.when.iter().chain(&treatment.unless).any(|conditions| tests_headers(conditions))
     }
 
     /// Whether its charges change after the response has come.

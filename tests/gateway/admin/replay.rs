@@ -152,3 +152,23 @@ fn the_page_has_a_timeline_and_keeps_markup_as_text() {
     assert!(page.contains("1 of 2 over the limit</title>") && !page.contains("<script"));
     assert_eq!(page.matches("&lt;script&gt;").count(), 2);
 }
+
+#[test]
+fn the_headers_that_a_combined_log_has_can_be_keys() {
+    let log = ["10.1.0.1", "10.1.0.1", "10.1.0.2"]
+        .map(|client| line(1, 0, "/api/x").replace('\n', &format!(" \"{client}\"\n")));
+    let most_refused = |key: &str| {
+        let folder = configured(&format!("a: {{key: '{key}', rate: 1/h}}"), "Limit=a");
+        let report = replay(&folder, log.concat(), &["--set=tollgate.trusted-proxies=1"]);
+        fields(&report["limits"][0]["most_refused"][0], ["key", "refused"])
+    };
+    assert_eq!(most_refused("{ip}"), json!(["10.1.0.1", 1]));
+    assert_eq!(most_refused("{header.user-agent}"), json!(["curl/8", 2]));
+}
+
+#[test]
+fn a_long_log_is_put_in_order_as_it_streams() {
+    let folder = configured("all: {rate: 1/s}", "Limit=all");
+    let log: String = (0..3200).map(|second| line(1, second ^ 15, "/api/x")).collect();
+    assert_eq!(fields(&replay(&folder, log, &[]), ["allowed", "refused"]), json!([3200, 0]));
+}
