@@ -49,8 +49,8 @@ async fn enter(request: &mut Request, process: &Process, table: &Table) -> Resul
     let (position, route) = found.ok_or(Failure::NoRoute)?;
     request.route = Some(position);
     request.course.variables = route.conditions.capture(request);
-    Ledger::judge_conditions(request, if route.forwards { &table.limits } else { &route.limits });
     remove_forgeable_headers(request, table);
+    Ledger::judge_conditions(request, if route.forwards { &table.limits } else { &route.limits });
     if let Some(authentication) = &table.authentication {
         Box::pin(authentication.admit(request, table)).await?;
     }

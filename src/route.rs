@@ -15,7 +15,7 @@ use rustls::ServerConfig;
 use self::index::Index;
 pub(crate) use self::path_pattern::PathPattern;
 pub use self::predicate::Predicate;
-pub(crate) use self::predicate::{Conditions, PredicateSettings, parse_network};
+pub(crate) use self::predicate::{Conditions, PredicateSettings, Role, parse_network};
 pub(crate) use self::read::RouteReader;
 use crate::admin::Actuator;
 use crate::auth::Authentication;

@@ -27,6 +27,8 @@ use crate::process::Process;
 
 /// Accepted connections that wait for one worker.
 const HANDOFF_QUEUE: usize = 1024;
+/// Lets one round of ready connections finish a step before the next round is fetched.
+const TASKS_BETWEEN_POLLS: u32 = 1024;
 /// They only resolve names.
 const BLOCKING_THREADS: usize = 8;
 
@@ -62,6 +64,7 @@ impl Workers {
             threads.push(std::thread::Builder::new().name(format!("tollgate-{number}")).spawn(
                 move || {
                     let mut builder = Builder::new_current_thread();
+                    builder.event_interval(TASKS_BETWEEN_POLLS);
                     match builder
                         .enable_all()
                         .max_blocking_threads(BLOCKING_THREADS)

@@ -89,6 +89,7 @@ pub(crate) fn parse_listen_address(text: &str) -> Result<IpAddr, &'static str> {
     text.trim_matches(['[', ']']).parse().map_err(|_| "write an IP address, such as 127.0.0.1 or 0.0.0.0")
 }
 
+/// A setting that matches every address counts as one hop, or a client could name any address as its own.
 pub(super) fn read_trust(context: &Context<'_>) -> Trust {
     let (listed, pattern) =
         (context.own.get("trusted-proxies").values(), context.gateway.get("trusted-proxies").value());
@@ -97,9 +98,14 @@ pub(super) fn read_trust(context: &Context<'_>) -> Trust {
             Trust::Hops(hops.number(0..=32).unwrap_or(0))
         }
         ([_, ..], _) => {
-            Trust::Networks(listed.iter().filter_map(|network| network.convert(parse_network)).collect())
+            let networks: Vec<_> =
+                listed.iter().filter_map(|network| network.convert(parse_network)).collect();
+            if networks.iter().any(|network| network.prefix_len() == 0) {
+                Trust::Hops(1)
+            } else {
+                Trust::Networks(networks)
+            }
         }
-        // If every address were a proxy, a client could name any address as its own.
         ([], Some(pattern)) if ["203.0.113.9", "8.8.8.8"].iter().all(|address| pattern.is_match(address)) => {
             Trust::Hops(1)
         }

@@ -52,7 +52,8 @@ impl StoreSettings {
         if options.is_none() {
             redis.accept();
         }
-        let options = tune(options.unwrap_or_else(|| RedisOptions::new("localhost", 6379)), context);
+        let options =
+            tune(options.unwrap_or_else(|| RedisOptions::new("localhost", 6379)), uses_redis, context);
         if let Err(why) = options.validate() {
             redis.error(format!("these Redis settings cannot work: {why}"), "");
         }
@@ -99,6 +100,10 @@ fn text(node: &Node<'_>) -> Option<String> {
 fn read_redis(redis: &Node<'_>, context: &Context<'_>) -> Option<RedisOptions> {
     JAVA_CLIENT.iter().for_each(|name| redis.get(name).accept());
     let host = text(&redis.get("host")).unwrap_or_else(|| "localhost".into());
+    if host.contains(['@', '/']) {
+        redis.get("host").error("the Redis host is not a bare name or address", "put a URL in `url` instead");
+        return None;
+    }
     let port = redis.get("port").value().map_or(Some(6379), |port| port.number(1..=u16::MAX))?;
     let (sentinels, shards) =
         (addresses(&redis.get("sentinel.nodes")), addresses(&redis.get("cluster.nodes")));
@@ -157,6 +162,10 @@ fn secure(options: RedisOptions, redis: &Node<'_>, context: &Context<'_>) -> Opt
 
 fn addresses(node: &Node<'_>) -> Vec<(String, u16)> {
     let address = |value: &Value<'_>| {
+        if value.text().contains('@') {
+            value.error("a Redis node is listed with a login", "write host:port, and set `password`");
+            return None;
+        }
         value.convert(|text| {
             let split = text
                 .rsplit_once(':')
@@ -167,9 +176,10 @@ fn addresses(node: &Node<'_>) -> Vec<(String, u16)> {
     node.values().iter().filter_map(address).collect()
 }
 
-fn tune(mut options: RedisOptions, context: &Context<'_>) -> RedisOptions {
+fn tune(mut options: RedisOptions, uses_redis: bool, context: &Context<'_>) -> RedisOptions {
     let own = &context.own;
-    let application = || Some(context.root.get("spring.application.name").value()?.text().to_owned());
+    // Deployments whose name is the same unfilled placeholder would share their buckets.
+    let application = || uses_redis.then(|| text(&context.root.get("spring.application.name")))?;
     if let Some(prefix) = text(&own.get("redis.prefix")).or_else(application) {
         options = options.prefix(prefix);
     }

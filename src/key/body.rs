@@ -91,7 +91,11 @@ fn scalar(value: &RawValue) -> Result<Option<String>, Failure> {
             Err(Failure::BadRequest("a field that identifies the caller is not text or a number"))
         }
         Some(b'n') => Ok(None),
-        _ => Ok(Some(value.get().into())),
+        _ => {
+            // 1.0 and 10e-1 are 1 to the upstream, and must be to the key.
+            let respelt = value.get().parse().ok().filter(|_| value.get().contains(['.', 'e', 'E']));
+            Ok(Some(respelt.map_or_else(|| value.get().into(), |number: f64| number.to_string())))
+        }
     }
 }
 

@@ -1,8 +1,10 @@
 //! Text with `{source|source:modifier}` holes.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use compact_str::CompactString;
+use regex::Regex;
 
 use super::{Source, body};
 use crate::message::{Failure, Request};
@@ -233,10 +235,16 @@ impl Modifier {
     }
 }
 
-/// Phone number libraries also read full-width, Arabic and Devanagari digits.
+/// Phone number libraries read the digits of every script. Unicode lays those out in runs from 0 to 9.
 fn ascii_digit(character: char) -> Option<char> {
-    let offsets = ['0', '０', '٠', '۰', '०'].map(|zero| u32::from(character).wrapping_sub(zero.into()));
-    offsets.into_iter().find_map(|offset| char::from_digit(offset, 10))
+    static DECIMAL: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\p{Nd}").ok());
+    if character.is_ascii() {
+        return character.is_ascii_digit().then_some(character);
+    }
+    let decimal = DECIMAL.as_ref()?;
+    let run =
+        ('\0'..=character).rev().take_while(|earlier| decimal.is_match(earlier.encode_utf8(&mut [0; 4])));
+    char::from_digit(u32::try_from(run.count().checked_sub(1)? % 10).ok()?, 10)
 }
 
 fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {

@@ -1,6 +1,10 @@
 //! A limit as it is written under `tollgate.limits`.
 
+use std::net::Ipv6Addr;
+use std::time::Duration;
+
 use http::{HeaderName, StatusCode};
+use ipnet::IpNet;
 use jiff::tz::TimeZone;
 use tollgate_config::Node;
 use tollgate_limit::MAX_TOKENS;
@@ -10,7 +14,7 @@ use super::treatment::Treatment;
 use super::{Direction, OverLimit};
 use crate::compile::Context;
 use crate::filter::parse_status;
-use crate::key::Key;
+use crate::key::{Key, Part, Source, Template};
 
 #[derive(Clone)]
 pub(super) enum Cost {
@@ -89,7 +93,44 @@ impl Definition {
         };
         numbers?;
         definition.report_idle_fields(node, context);
+        definition.warn_of_likely_slips(node);
         Some(definition)
+    }
+
+    /// How long a bucket must be kept, so that a request on a small plan cannot make it new for a large one.
+    pub(super) fn time_to_forget(&self) -> Duration {
+        let plans = self.plans.iter().filter_map(|(_, numbers)| Some(numbers.as_ref()?.over(self.numbers)));
+        let times = plans.map(Numbers::time_to_fill).collect::<Vec<_>>();
+        let (own, longest) = (self.numbers.time_to_fill(), times.iter().max().copied());
+        let is_window = matches!(self.method, Method::FixedWindow(_) | Method::SlidingWindow);
+        // Windows of one length end together, whatever their quotas.
+        longest
+            .filter(|_| !is_window || times.iter().any(|time| *time != own))
+            .map_or(Duration::ZERO, |longest| longest.max(own))
+    }
+
+    fn warn_of_likely_slips(&self, node: &Node<'_>) {
+        let templates = self.key.iter().flat_map(Key::templates);
+        let is_bare_source = |text: &str| Template::parse(&format!("{{{text}}}")).is_ok();
+        if templates
+            .clone()
+            .any(|template| matches!(template.parts(), [Part::Text(text)] if is_bare_source(text)))
+        {
+            node.get("key").warn(
+                "this key is plain text, so everyone shares one bucket",
+                "put the source in braces: \"{ip}\"",
+            );
+        }
+        let is_by_address = templates.flat_map(Template::sources).any(|source| *source == Source::Ip);
+        let never_matches = |key: &str| match key.parse() {
+            Ok(IpNet::V6(range)) => range.prefix_len() != 64,
+            Ok(IpNet::V4(_)) => true,
+            Err(_) => key.parse::<Ipv6Addr>().is_ok(),
+        };
+        if is_by_address && self.treatment.overrides.iter().any(|(key, _)| never_matches(key)) {
+            let help = "an override names one IPv4 address or one IPv6 /64; spare a range with `unless: [RemoteAddr=…]`";
+            node.get("overrides").warn("an override here can never match a key", help);
+        }
     }
 
     fn report_idle_fields(&self, node: &Node<'_>, context: &Context<'_>) {
@@ -120,8 +161,9 @@ impl Definition {
         } else if !node.get("plan").exists() {
             idle(&["plans"], "no `plan:` template says which plan a request has");
         }
-        for (field, key) in [("key", &self.key), ("plan", &self.plan)] {
-            context.check_claims(key.as_ref(), &node.get(field));
+        let cost = if let Cost::Template(cost) = &self.cost { Some(cost) } else { None };
+        for (field, key) in [("key", self.key.as_ref()), ("plan", self.plan.as_ref()), ("cost", cost)] {
+            context.check_claims(key, &node.get(field));
         }
     }
 }
@@ -149,6 +191,12 @@ fn read_cost(node: &Node<'_>) -> Option<Cost> {
 }
 
 fn read_settlement(node: &Node<'_>) -> Option<Settlement> {
+    if let Some(value) = node.value() {
+        value.error(
+            "settle does not say how",
+            "write `settle: {header: NAME}` or `settle: {statuses: [401]}`",
+        );
+    }
     let header = node.get("header").value().and_then(|name| name.convert(str::parse));
     let statuses: Vec<_> =
         node.get("statuses").values().iter().filter_map(|status| status.convert(parse_status)).collect();

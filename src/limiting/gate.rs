@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::HeaderName;
+use http::header::VARY;
 use smallvec::SmallVec;
 use tollgate_limit::{Admission, Claim, Decision, Outcome};
 
@@ -39,7 +40,7 @@ impl Filter for Gate {
         let mut position = 0;
         request.reply_headers.retain(|(name, _)| {
             position += 1;
-            position > reported || !name.as_str().contains("ratelimit")
+            position > reported || name == VARY || name.as_str().starts_with("access-control-")
         });
         match excess {
             Excess::Stop(stop) => Err(stop),
@@ -85,7 +86,12 @@ impl Gate {
             let fate = match policy.tier_for(standing) {
                 None => Fate::Exempt,
                 Some(tier) if policy.direction().is_some() && tier.limit.capacity() > 0 => {
-                    request.ledger.pacers.push(Pacer::new(policy, tier, &key, &next.process.store));
+                    let pacer = Pacer::new(policy, tier, &key, &next.process.store);
+                    if Box::pin(pacer.is_denied()).await {
+                        request.ledger.charges.push(Charge::new(policy, Some(key), cost, Fate::Unavailable));
+                        return Err(Excess::Stop(Failure::StoreDown.into()));
+                    }
+                    request.ledger.pacers.push(pacer);
                     Fate::Passed
                 }
                 Some(tier) => {

@@ -1,6 +1,6 @@
 //! A limit's numbers, and the algorithm that they add up to.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use jiff::tz::TimeZone;
 use tollgate_config::Node;
@@ -68,6 +68,15 @@ impl Numbers {
     pub(super) fn over(self, base: Self) -> Self {
         let burst = self.burst.or(base.burst.filter(|_| self.rate.is_none()));
         Self { rate: self.rate.or(base.rate), burst, concurrency: self.concurrency.or(base.concurrency) }
+    }
+
+    /// From empty to full; for a window, its length.
+    pub(super) fn time_to_fill(self) -> Duration {
+        const TEN_YEARS: f64 = 3650.0 * 86_400.0;
+        let Some(rate) = self.rate else { return Duration::ZERO };
+        let periods = self.burst.map_or(1.0, |burst| burst as f64 / rate.tokens.max(1) as f64);
+        let longest_month = if rate.window == Window::Month { 31.0 / 30.0 } else { 1.0 };
+        Duration::from_secs_f64((rate.period().as_secs_f64() * periods * longest_month).min(TEN_YEARS))
     }
 
     pub(super) fn is_bytes(self) -> bool {

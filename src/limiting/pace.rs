@@ -51,6 +51,14 @@ impl Pacer {
         Self { policy: policy.clone(), claim, piece, store: store.clone() }
     }
 
+    /// Whether the store is away and the policy is to deny, which is best said before the body begins.
+    pub(super) async fn is_denied(&self) -> bool {
+        let admission = self.store.reserve(std::slice::from_ref(&self.claim)).await;
+        let is_away =
+            admission.receipts().iter().any(|receipt| receipt.decision().outcome == Outcome::Unavailable);
+        is_away && !admission.passed()
+    }
+
     /// Waits until some of `wanted` bytes may pass every pacer, and says how many.
     pub(crate) async fn admit(pacers: &[Self], wanted: usize) -> Result<usize, Failure> {
         let Some(first) = pacers.first() else { return Ok(wanted) };

@@ -67,6 +67,7 @@ impl Policy {
         tally: Arc<Tally>,
     ) -> Result<Self, Nonsense> {
         let Definition { method, treatment, cost, .. } = &definition;
+        let keep = definition.time_to_forget();
         let tier = |numbers: Numbers| {
             if numbers.is_bytes() != definition.numbers.is_bytes() {
                 return Err((
@@ -75,7 +76,7 @@ impl Policy {
                 ));
             }
             let limit = Limit::new(stored_as, numbers.algorithm(method, treatment.queues())?);
-            let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?;
+            let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?.kept_for(keep);
             Ok(Tier { headers: dialect.fixed_headers(numbers, &limit, cost), limit, numbers })
         };
         let tiers = |kind: &str, all: &[(String, Option<Numbers>)]| {

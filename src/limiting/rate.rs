@@ -24,6 +24,9 @@ impl WrittenRate {
         let (amount, period) = text.split_once('/').ok_or(SHAPE)?;
         let (amount, period) = (amount.trim(), period.trim().to_lowercase());
         let tokens = parse_size(amount).ok_or(SHAPE)?;
+        if amount.ends_with('b') && amount.contains(char::is_uppercase) {
+            return Err("rates are in bytes, not bits; write for example 1MB/s");
+        }
         if tokens > MAX_TOKENS {
             return Err("a count is at most 9007199254740991");
         }
@@ -94,6 +97,7 @@ mod tests {
         for text in [
             "10",
             "10/",
+            "10Mb/s",
             "10/5",
             "1.5/s",
             "-1/s",

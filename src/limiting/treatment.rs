@@ -12,7 +12,7 @@ use super::numbers::{FIELDS, Numbers};
 use crate::compile::Context;
 use crate::filter::{Page, forward_path, parse_status};
 use crate::message::Request;
-use crate::route::Conditions;
+use crate::route::{Conditions, Role};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(1);
 const MAX_WAIT: Duration = Duration::from_secs(3600);
@@ -47,9 +47,9 @@ pub(crate) fn read_on_failure(node: &Node<'_>) -> Option<OnFailure> {
 
 impl Treatment {
     pub(super) fn read(node: &Node<'_>, context: &Context<'_>) -> Self {
-        let conditions = |name: &str| {
+        let conditions = |name: &str, role| {
             let calls: Vec<_> = node.get(name).list().iter().filter_map(Call::read).collect();
-            (!calls.is_empty()).then(|| Arc::new(Conditions::read(&calls, context, true)))
+            (!calls.is_empty()).then(|| Arc::new(Conditions::read(&calls, context, role)))
         };
         let (response, overrides) = (node.get("response"), node.get("overrides").dotted_entries(&FIELDS));
         let [status, content_type, body] =
@@ -62,8 +62,8 @@ impl Treatment {
             over_limit: read_over_limit(node, context),
             status: status.and_then(|status| status.convert(parse_status)),
             page: page.map(Arc::new),
-            when: conditions("when"),
-            unless: conditions("unless"),
+            when: conditions("when", Role::When),
+            unless: conditions("unless", Role::Unless),
             overrides: overrides.into_iter().map(|(key, node)| (key, Numbers::read_other(&node))).collect(),
             on_failure: read_on_failure(node),
         }

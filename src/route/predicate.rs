@@ -71,6 +71,15 @@ impl<'a> PredicateSettings<'a> {
     }
 }
 
+/// What predicates decide. A route's follow Spring to the letter. A limit's see through other spellings of a
+/// host or a path, and through trusted proxies, or a client could step around the limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Route,
+    When,
+    Unless,
+}
+
 /// A list of predicates.
 #[derive(Default)]
 pub(crate) struct Conditions {
@@ -83,8 +92,7 @@ pub(crate) struct Conditions {
 }
 
 impl Conditions {
-    /// `behind_proxies` makes `RemoteAddr` test the client's address rather than the peer's.
-    pub(crate) fn read(calls: &[Call<'_>], context: &Context<'_>, behind_proxies: bool) -> Self {
+    pub(crate) fn read(calls: &[Call<'_>], context: &Context<'_>, role: Role) -> Self {
         let mut conditions = Self::default();
         for call in calls {
             let name = call.name().text();
@@ -96,18 +104,13 @@ impl Conditions {
             } else {
                 format!("{name}={}", arguments.join(","))
             });
-            let predicate = conditions.build(call, context, behind_proxies);
+            let predicate = conditions.build(call, context, role);
             conditions.predicates.extend(predicate.inspect(|_| call.warn_of_unread()));
         }
         conditions
     }
 
-    fn build(
-        &mut self,
-        call: &Call<'_>,
-        context: &Context<'_>,
-        behind_proxies: bool,
-    ) -> Option<Arc<dyn Predicate>> {
+    fn build(&mut self, call: &Call<'_>, context: &Context<'_>, role: Role) -> Option<Arc<dyn Predicate>> {
         let name = call.name().text();
         if let Some(custom) = context.beans.predicates.get(name) {
             return Some(custom.clone());
@@ -115,18 +118,23 @@ impl Conditions {
         context.check_enabled("predicate", call)?;
         match name {
             "Path" => {
-                self.paths.push(Arc::new(Paths::read(call, context)?));
+                self.paths.push(Arc::new(Paths::read(call, context, role)?));
                 return self.paths.last().map(|paths| paths.clone() as _);
             }
             "Host" => {
-                self.hosts.push(Arc::new(Hosts::read(call, context)?));
+                self.hosts.push(Arc::new(Hosts::read(call, context, role)?));
                 return self.hosts.last().map(|hosts| hosts.clone() as _);
             }
-            "RemoteAddr" if behind_proxies => return address::client(call),
+            "RemoteAddr" if role != Role::Route => return address::client(call),
             _ => {}
         }
         if let Some((_, build)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
             return build(call, context);
+        }
+        if !name.contains(char::is_lowercase) || name.starts_with('/') {
+            call.name()
+                .error(format!("{name} is no predicate"), "in a [list], quote an item that has commas");
+            return None;
         }
         let known = BUILT_IN.iter().map(|&(name, _)| name).chain(["Path", "Host"]);
         let help = tollgate_config::nearest(name, known).map_or_else(

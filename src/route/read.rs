@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sha2::{Digest, Sha256};
 use tollgate_config::{Call, Node, Value};
 
-use super::{Conditions, Route, Routes};
+use super::{Conditions, Role, Route, Routes};
 use crate::compile::{Context, flag, list_with_warning};
 use crate::cors::CorsRules;
 use crate::filter::Scope;
@@ -67,7 +67,7 @@ impl<'c, 'a> RouteReader<'c, 'a> {
 
     fn read(&mut self, node: &Node<'_>, may_match_all: bool) -> Option<Route> {
         let Written { id, uri, predicates } = written(node)?;
-        let conditions = Conditions::read(&predicates, self.context, false);
+        let conditions = Conditions::read(&predicates, self.context, Role::Route);
         let id = self.claim_id(id.as_ref(), &node.get("predicates"), &conditions);
         let order = node.get("order").value().map_or(Some(0), |order| order.number(i32::MIN..=i32::MAX));
         if uri.is_none() {

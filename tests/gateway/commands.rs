@@ -136,16 +136,21 @@ fn explain_shows_the_route_the_upstream_and_the_keys() {
 fn every_key_in_the_schema_is_a_setting() {
     fn leaves(name: &str, schema: &serde_json::Value) -> Vec<String> {
         match (schema["properties"].as_object(), &schema["additionalProperties"]) {
-            (Some(fields), _) => fields.iter().flat_map(|(field, schema)| leaves(&format!("{name}.{field}"), schema)).collect(),
+            (Some(fields), _) => {
+                fields.iter().flat_map(|(field, schema)| leaves(&format!("{name}.{field}"), schema)).collect()
+            }
             (None, serde_json::Value::Null) => vec![format!("--set={name}=1")],
             (None, entry) => leaves(&format!("{name}.some"), entry),
         }
     }
-    let schema: serde_json::Value = serde_json::from_str(include_str!("../../deploy/tollgate.schema.json")).unwrap();
+    let schema: serde_json::Value =
+        serde_json::from_str(include_str!("../../deploy/tollgate.schema.json")).unwrap();
     let settings = leaves("tollgate", &schema["properties"]["tollgate"]);
-    let arguments: Vec<_> = ["check", "--set=tollgate.absent=1"].into_iter().chain(settings.iter().map(String::as_str)).collect();
+    let arguments: Vec<_> =
+        ["check", "--set=tollgate.absent=1"].into_iter().chain(settings.iter().map(String::as_str)).collect();
     let report = Folder::with("").run(&arguments).stdout;
-    let unknown: Vec<_> = report.lines().filter_map(|line| Some(line.split_once("there is no setting ")?.1)).collect();
+    let unknown: Vec<_> =
+        report.lines().filter_map(|line| Some(line.split_once("there is no setting ")?.1)).collect();
     assert!(settings.len() > 60 && unknown == ["tollgate.absent"], "{unknown:?}");
 }
 
@@ -153,4 +158,13 @@ fn every_key_in_the_schema_is_a_setting() {
 fn completions_name_the_commands() {
     let script = Folder::with("").run(&["completions", "bash"]).stdout;
     assert!(script.contains("explain") && script.contains("--strict"));
+}
+
+#[test]
+fn a_password_in_the_wrong_key_is_not_repeated() {
+    for key in ["host", "cluster.nodes"] {
+        let output =
+            Folder::with(&format!("spring.data.redis.{key}: redis://user:hunter2@127.0.0.1")).run(&["check"]);
+        assert!(output.code == 1 && !output.stdout.contains("hunter2"), "{}", output.stdout);
+    }
 }

@@ -31,6 +31,7 @@ fn forwarding_headers_are_believed_only_from_trusted_proxies() {
     for trust in [
         "tollgate.trusted-proxies: [127.0.0.0/8]\n",
         "tollgate.trusted-proxies: 1\n",
+        "tollgate.trusted-proxies: [0.0.0.0/0]\n",
         "spring.cloud.gateway.trusted-proxies: .*\n",
     ] {
         let proxied = one_each(&upstream, "'{ip}'", trust);
@@ -74,6 +75,8 @@ fn a_phone_number_has_one_bucket_however_it_is_spelled() {
         assert_eq!(json(r#"{"phone": "13800138000"}"#).send().json()["body"], r#"{"phone": "13800138000"}"#);
         for body in [
             r#"{"phone": 13800138000}"#,
+            r#"{"phone": 1.3800138e10}"#,
+            r#"{"phone": "1380013800০"}"#,
             r#"{"phone": "+86 138-0013-8000"}"#,
             r#"{"\u0070hone": "１3800138000"}"#,
         ] {
@@ -115,4 +118,34 @@ fn a_long_key_is_stored_as_a_digest_and_never_logged() {
     let gateway = one_each(&upstream, "'{header.token}'", &redis_yaml(&redis));
     assert_eq!(gateway.get("/a").header("token", &secret).statuses(2), [200, 429]);
     assert!(!redis.keys().concat().contains("secret") && !gateway.log().contains("secret"));
+}
+
+#[test]
+fn respelling_or_forging_does_not_get_around_a_condition() {
+    let upstream = Upstream::start();
+    let conditions = "when: [Host=api.test, Path=/a/sms/**], unless: [XForwardedRemoteAddr=10.0.0.0/8, Path=/a/sms/free/**]";
+    let gateway = one_each(&upstream, &format!("'{{ip}}', {conditions}"), "");
+    let call = |host, path| gateway.get(path).header("host", host);
+    assert_eq!(call("api.test", "/a/sms").statuses(2), [200, 429]);
+    assert_eq!([call("other.test", "/a/sms").status(), call("api.test", "/a/sms/free").status()], [200, 200]);
+    for (host, path) in [
+        ("API.test", "/a/sms"),
+        ("api.test.:80", "/a/sms"),
+        ("api.test", "/a/x%2F..%2Fsms"),
+        ("api.test", "/a/sms/free/..%2Fx"),
+    ] {
+        assert_eq!(call(host, path).status(), 429, "{host}{path}");
+    }
+    assert_eq!(call("api.test", "/a/sms").header("x-forwarded-for", "10.0.0.1").status(), 429);
+}
+
+#[test]
+fn a_hosts_letter_case_gives_no_new_bucket() {
+    let yaml = "tollgate.limits.one: {rate: 1/day, key: '{var.shop}'}\n\
+                spring.cloud.gateway.routes: [{uri: 'no://op', predicates: ['Host={shop}.test'], filters: [Limit=one]}]";
+    let gateway = Tollgate::start(yaml);
+    assert_eq!(
+        ["acme.test", "Acme.test"].map(|host| gateway.get("/").header("host", host).status()),
+        [200, 429]
+    );
 }

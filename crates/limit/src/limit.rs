@@ -149,6 +149,21 @@ impl Limit {
         Ok(Self(Arc::new(Definition { name, algorithm, rule, identity })))
     }
 
+    /// Keeps each bucket for at least this long after it was last charged.
+    ///
+    /// A bucket is otherwise dropped once it is full. If other numbers share it, such as a larger plan's, it
+    /// must stay until it is full under those too.
+    pub fn kept_for(&self, duration: Duration) -> Self {
+        let Definition { name, algorithm, rule, identity } = &*self.0;
+        let rule = Rule { keep: duration.as_micros() as f64, ..rule.clone() };
+        Self(Arc::new(Definition {
+            name: name.clone(),
+            algorithm: algorithm.clone(),
+            rule,
+            identity: *identity,
+        }))
+    }
+
     /// The name it was given.
     pub fn name(&self) -> &str {
         &self.0.name
@@ -220,5 +235,5 @@ fn rule(kind: Kind, rate: Rate, burst: u64) -> Result<Rule, InvalidLimit> {
         return Err(InvalidLimit::TooLarge);
     }
     let (tokens, period, burst) = (rate.tokens as f64, micros(rate.period), burst as f64);
-    Ok(Rule { kind, tokens, period, burst, step: 1.0, anchor: None, calendar: None })
+    Ok(Rule { kind, tokens, period, burst, step: 1.0, anchor: None, calendar: None, keep: 0.0 })
 }

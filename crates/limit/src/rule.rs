@@ -56,6 +56,8 @@ pub(crate) struct Rule {
     /// A moment on which the steps fall.
     pub(crate) anchor: Option<f64>,
     pub(crate) calendar: Option<Calendar>,
+    /// How long a bucket is kept after a write, even if these numbers have it full before then.
+    pub(crate) keep: f64,
 }
 
 /// What is kept for one limit and key.

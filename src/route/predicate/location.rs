@@ -2,7 +2,7 @@
 
 use tollgate_config::Call;
 
-use super::{Predicate, gather};
+use super::{Predicate, Role, gather};
 use crate::compile::Context;
 use crate::message::{Request, Variables, path};
 use crate::route::PathPattern;
@@ -11,10 +11,11 @@ use crate::route::host_pattern::{HostPattern, without_port};
 pub(super) struct Paths {
     pub(super) patterns: Vec<PathPattern>,
     captures: bool,
+    role: Role,
 }
 
 impl Paths {
-    pub(super) fn read(call: &Call<'_>, context: &Context<'_>) -> Option<Self> {
+    pub(super) fn read(call: &Call<'_>, context: &Context<'_>, role: Role) -> Option<Self> {
         let named_flag =
             call.get("matchTrailingSlash").or_else(|| call.get("matchOptionalTrailingSeparator"));
         let mut values = call.gather();
@@ -37,7 +38,11 @@ impl Paths {
             let rooted = |text: &str| format!("{base}/{}", text.strip_prefix('/').unwrap_or(text));
             patterns.extend(value.convert(|text| PathPattern::parse(&rooted(text), accepts_final_slash)));
         }
-        Some(Self { captures: patterns.iter().any(|pattern| pattern.names().next().is_some()), patterns })
+        Some(Self {
+            captures: patterns.iter().any(|pattern| pattern.names().next().is_some()),
+            patterns,
+            role,
+        })
     }
 
     pub(super) fn capture(&self, request: &Request, variables: &mut Variables) {
@@ -50,30 +55,45 @@ impl Paths {
 
 impl Predicate for Paths {
     fn test(&self, request: &Request) -> bool {
-        let segments = path::segments(request.path());
-        self.patterns.iter().any(|pattern| pattern.matches_segments(&segments))
+        let matches = |path: &str| {
+            let segments = path::segments(path);
+            self.patterns.iter().any(|pattern| pattern.matches_segments(&segments))
+        };
+        // Some upstreams read `%2F` as a slash. The limit applies if it would under either reading.
+        let path = request.path();
+        match self.role {
+            Role::When if path.contains('%') => matches(path) || matches(&path::as_key(path)),
+            Role::Unless if path.contains('%') => matches(path) && matches(&path::as_key(path)),
+            _ => matches(path),
+        }
     }
 }
 
 pub(super) struct Hosts {
     pub(super) patterns: Vec<HostPattern>,
     includes_port: bool,
+    role: Role,
 }
 
 impl Hosts {
-    pub(super) fn read(call: &Call<'_>, context: &Context<'_>) -> Option<Self> {
+    pub(super) fn read(call: &Call<'_>, context: &Context<'_>, role: Role) -> Option<Self> {
         let patterns = gather(call, "**.example.org", HostPattern::parse)?;
-        Some(Self { patterns, includes_port: context.predicates.host_includes_port })
+        Some(Self { patterns, includes_port: context.predicates.host_includes_port, role })
     }
 
     fn find(&self, request: &Request) -> Option<Variables> {
         let host = request.header("host")?;
-        let host = if self.includes_port { host } else { without_port(host) };
-        self.patterns.iter().find_map(|pattern| pattern.capture(host))
+        let find = |host: &str| self.patterns.iter().find_map(|pattern| pattern.capture(host));
+        find(if self.includes_port { host } else { without_port(host) }).or_else(|| {
+            let host = (self.role != Role::Route).then(|| host.to_ascii_lowercase())?;
+            find(&host).or_else(|| find(without_port(&host)))
+        })
     }
 
     pub(super) fn capture(&self, request: &Request, variables: &mut Variables) {
-        variables.extend(self.find(request).unwrap_or_default());
+        // Letter case means nothing in a host, and must not give a key another bucket.
+        let found = self.find(request).unwrap_or_default().into_iter();
+        variables.extend(found.map(|(name, value)| (name, value.to_lowercase())));
     }
 }
 

@@ -41,9 +41,14 @@ fn a_limit_that_makes_no_sense_is_reported_in_plain_words() {
         ("rate: 10/s, key: {ip}", "put the template in quotes"),
         ("rate: 10/s, key: '{jwt.sub}'", "needs a verified token"),
         ("rate: 10/s, plans: {gold: {rate: 20/s}}", "which plan"),
+        ("rate: 10/s, key: ip", "everyone shares one bucket"),
+        ("rate: 10/s, key: '{ip}', overrides: {10.0.0.0/8: unlimited}", "can never match"),
+        ("rate: 10/s, cost: '{jwt.cost}'", "needs a verified token"),
+        ("rate: 10/s, settle: X-Used", "settle: {header: NAME}"),
+        ("rate: 10/s, when: [Method=GET,POST]", "quote an item"),
         ("rate: 10/s, brust: 20", "did you mean tollgate.limits.a.burst?"),
     ] {
-        let output = Folder::with(&format!("tollgate.limits.a: {{{limit}}}")).run(&["check"]);
+        let output = Folder::with(&format!("tollgate.limits.a: {{{limit}}}")).run(&["check", "--strict"]);
         assert!(output.code == 1 && output.stdout.contains(words), "{limit}: {}", output.stdout);
     }
 }

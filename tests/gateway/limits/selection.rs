@@ -100,3 +100,15 @@ fn limiter_beans_and_bucket4j_run_on_the_same_engine() {
         },
     );
 }
+
+#[test]
+fn a_request_on_a_small_plan_does_not_renew_a_large_plans_bucket() {
+    let limit = "api: {rate: 100/s, burst: 1, plan: '{header.plan}', plans: {gold: {rate: 1/day, burst: 5}}}";
+    with_limits(limit, &[("a", "Limit=api")], |gateway, _| {
+        let gold = gateway.get("/a").header("plan", "gold");
+        assert_eq!((gold.passes(4), gateway.get("/a").status()), (4, 200));
+        // The small plan's bucket is full again after 10 ms.
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        assert_eq!(gold.passes(5), 0);
+    });
+}

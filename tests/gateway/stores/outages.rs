@@ -96,3 +96,11 @@ fn buckets_leave_redis_once_they_are_full() {
     assert!(redis.keys().iter().all(|key| key.starts_with("shop:")) && !redis.keys().is_empty());
     eventually("no bucket is left", PATIENCE, || !redis.keys().concat().contains("brief"));
 }
+
+#[test]
+fn a_denying_rate_in_bytes_answers_before_the_body() {
+    let (upstream, limit) =
+        (Upstream::start(), "tollgate.limits.bytes: {rate: 1MB/s, on-store-failure: deny}\n");
+    let gateway = Tollgate::start(&(at(free_port(), limit) + &routes(&upstream, &[("a", "Limit=bytes")])));
+    assert_eq!((gateway.get("/a").status(), upstream.seen().len()), (503, 0));
+}

@@ -6,14 +6,14 @@ local ADVISORY, LAST = 1, 2
 local rules, position = {}, 1
 while position <= #ARGV[2] do
   local rule = {}
-  rule.kind, rule.tokens, rule.period, rule.burst, rule.step, rule.anchor, rule.lease,
-    rule.previous, rule.start, rule.finish, rule.following, position = unpack_from('<Bdddddddddd', ARGV[2], position)
+  rule.kind, rule.tokens, rule.period, rule.burst, rule.step, rule.anchor, rule.lease, rule.keep,
+    rule.previous, rule.start, rule.finish, rule.following, position = unpack_from('<Bddddddddddd', ARGV[2], position)
   rule.capacity = rule.kind == SHAPER and 0 or rule.burst
   rule.apply = rule.kind == SLIDING_WINDOW and sliding_window or rule.kind == FIXED_WINDOW and fixed_window or bucket
   rules[#rules + 1] = rule
 end
 
-local states, last_rules, resets, only_seen = {}, {}, {}, {}
+local states, last_rules, resets, only_seen, wiped = {}, {}, {}, {}, {}
 
 local function run(index, rule, verb, amount, a, b)
   if rule.kind == SLOTS then
@@ -29,6 +29,9 @@ local function run(index, rule, verb, amount, a, b)
   end
   local refused, remaining, wait, reset, mark, leased = rule.apply(state, rule, verb, amount, a, b)
   states[index], last_rules[index], resets[index] = state, rule, reset
+  if verb == RESET then
+    wiped[index] = true
+  end
   return refused, remaining, wait, reset, mark, leased
 end
 
@@ -77,6 +80,10 @@ end
 local reply = { table.concat(verdicts) }
 for index = 1, #KEYS do
   local state, seen = states[index], only_seen[index]
-  reply[index + 1] = state and save_state(index, last_rules[index], state, resets[index]) or seen and encode(seen) or ''
+  local life = resets[index]
+  if state and (life > 0 or stored[index] and not wiped[index]) then
+    life = max(life, last_rules[index].keep)
+  end
+  reply[index + 1] = state and save_state(index, last_rules[index], state, life) or seen and encode(seen) or ''
 end
 return reply

@@ -27,7 +27,7 @@ struct Entry {
 }
 
 impl Entry {
-    fn update(&mut self, verdict: &Verdict, now: f64) {
+    fn update(&mut self, verdict: &Verdict, keep: f64, now: f64) {
         let holds_slots = matches!(self.state, State::Held(held) if held > 0.0);
         let still_pinned = self.standing == Standing::Pinned && !self.expired(now);
         self.standing = match verdict {
@@ -36,7 +36,7 @@ impl Entry {
             Verdict { remaining: 0.0, .. } => Standing::Drained,
             _ => Standing::HasRoom,
         };
-        self.expires = match verdict.reset {
+        self.expires = match verdict.reset.max(keep) {
             _ if holds_slots => u32::MAX,
             0.0 => 0,
             reset => (((now + reset) * (1.0 / SECOND)) as u32).saturating_add(1),
@@ -99,12 +99,12 @@ impl Shard {
                 return rule.apply(&mut entry.state.clone(), verb, now);
             }
             let verdict = rule.apply(&mut entry.state, verb, now);
-            entry.update(&verdict, now);
+            entry.update(&verdict, if matches!(verb, Verb::Reset) { 0.0 } else { rule.keep }, now);
             return verdict;
         }
         let mut state = rule.fresh(now);
         let verdict = rule.apply(&mut state, verb, now);
-        if !self.insert(fingerprint, state, &verdict, now) && verb.is_claim() {
+        if !self.insert(fingerprint, state, &verdict, rule, now) && verb.is_claim() {
             // A charge that cannot be remembered would be no limit at all.
             return Verdict { refused: true, wait: SECOND, ..Verdict::default() };
         }
@@ -127,16 +127,23 @@ impl Shard {
         match self.entries.get_mut(&fingerprint) {
             Some(entry) => {
                 entry.state = state;
-                entry.update(&verdict, now);
+                entry.update(&verdict, rule.keep, now);
             }
-            None => _ = self.insert(fingerprint, state, &verdict, now),
+            None => _ = self.insert(fingerprint, state, &verdict, rule, now),
         }
     }
 
     /// False if there was something to keep and no room for it.
-    fn insert(&mut self, fingerprint: Fingerprint, state: State, verdict: &Verdict, now: f64) -> bool {
+    fn insert(
+        &mut self,
+        fingerprint: Fingerprint,
+        state: State,
+        verdict: &Verdict,
+        rule: &Rule,
+        now: f64,
+    ) -> bool {
         let mut entry = Entry { state, expires: 0, standing: Standing::HasRoom };
-        entry.update(verdict, now);
+        entry.update(verdict, if verdict.reset > 0.0 { rule.keep } else { 0.0 }, now);
         if entry.expired(now) {
             return true;
         }

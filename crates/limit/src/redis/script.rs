@@ -82,8 +82,15 @@ impl Request {
 
     fn add_rule(&mut self, limit: &Limit, about_now: f64) {
         let rule = limit.rule();
-        let numbers =
-            [rule.tokens, rule.period, rule.burst, rule.step, rule.anchor.unwrap_or(-1.0), lease_of(limit)];
+        let numbers = [
+            rule.tokens,
+            rule.period,
+            rule.burst,
+            rule.step,
+            rule.anchor.unwrap_or(-1.0),
+            lease_of(limit),
+            rule.keep,
+        ];
         self.rules.push(rule.kind as u8);
         self.rules.extend(numbers.into_iter().chain(rule.edges(about_now).0).flat_map(f64::to_le_bytes));
     }
