@@ -7,7 +7,7 @@ use crate::{
     gateway::Gateway,
     redis::Redis,
     rig::Rig,
-    statistics::median,
+    statistics::{median, percentile},
     table::{
         self,
         Column::{self, Number, Text},
@@ -25,7 +25,7 @@ const COLUMNS: &[Column] = &[
     Number("Resident MiB"),
     Number("Script calls per 100"),
     Text("Against"),
-    Number("CPU ratio"),
+    Number("CPU ratio (quartiles)"),
     Number("Requests/s ratio"),
 ];
 
@@ -42,11 +42,8 @@ struct Cost {
 }
 
 pub(super) fn run(rig: &Rig, entries: &[Entry], workload: Workload) -> Result<String> {
-    let rows: Vec<_> = interleave(rig, entries, workload, |gateway| measure(rig, gateway, workload))?
-        .into_iter()
-        .map(|(entry, samples)| (entry, medians(&samples)))
-        .collect();
-    let table = table::render(COLUMNS, rows.iter().map(|(entry, cost)| cells(*entry, cost, &rows)));
+    let rows = interleave(rig, entries, workload, |gateway| measure(rig, gateway, workload))?;
+    let table = table::render(COLUMNS, rows.iter().map(|(entry, samples)| cells(*entry, samples, &rows)));
     Ok(format!(
         "CPU time per request is the gateway's plus Redis's, at {CONNECTIONS} connections.\n\n{table}"
     ))
@@ -101,7 +98,8 @@ fn medians(samples: &[Cost]) -> Cost {
     }
 }
 
-fn cells(entry: Entry, cost: &Cost, rows: &[(Entry, Cost)]) -> Vec<String> {
+fn cells(entry: Entry, samples: &[Cost], rows: &[(Entry, Vec<Cost>)]) -> Vec<String> {
+    let cost = medians(samples);
     let with_redis = |cell| if entry.contender.uses_redis() { cell } else { "-".to_owned() };
     let redis_cpu = with_redis(format!("{:.1}", cost.redis_cpu));
     let mut cells = vec![
@@ -114,10 +112,15 @@ fn cells(entry: Entry, cost: &Cost, rows: &[(Entry, Cost)]) -> Vec<String> {
         with_redis(format!("{:.2}", cost.script_calls_per_100)),
     ];
     if let Some((name, baseline)) = entry.baseline_in(rows) {
+        // Round by round, since a shared machine's speed drifts more between rounds than within one.
+        let ratios = |figure: fn(&Cost) -> f64| {
+            samples.iter().zip(baseline).map(move |(own, peer)| figure(own) / figure(peer))
+        };
+        let [low, high] = [25, 75].map(|percent| percentile(ratios(|cost| cost.total_cpu), percent));
         cells.extend([
             name.to_string(),
-            format!("{:.2}", cost.total_cpu / baseline.total_cpu),
-            format!("{:.2}", cost.per_second / baseline.per_second),
+            format!("{:.2} ({low:.2} to {high:.2})", median(ratios(|cost| cost.total_cpu))),
+            format!("{:.2}", median(ratios(|cost| cost.per_second))),
         ]);
     }
     cells
