@@ -17,7 +17,7 @@ const ROUTES_MARK: &str = "# The cases' routes go here.";
 
 /// A folder's configuration file, with the servers that it names.
 #[derive(Debug)]
-pub struct Stage {
+pub(crate) struct Stage {
     /// The Redis that both gateways use.
     pub redis: Redis,
     upstreams: Upstreams,
@@ -28,7 +28,7 @@ pub struct Stage {
 
 impl Stage {
     /// Reads a folder. The whole file, the logs and the transcripts are left in `output`, for a reader.
-    pub fn new(folder: &str, output: &Path) -> Self {
+    pub(crate) fn new(folder: &str, output: &Path) -> Self {
         let folder = repository("conformance/cases").join(folder);
         let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "cases"));
@@ -53,17 +53,17 @@ impl Stage {
     }
 
     /// Starts Spring on the file.
-    pub fn spring(&self, release: Release) -> Gateway {
+    pub(crate) fn spring(&self, release: Release) -> Gateway {
         Gateway::spring(release, &self.file, &self.settings)
     }
 
     /// Starts Tollgate on the file, with more `KEY=VALUE` settings.
-    pub fn tollgate(&self, settings: &[String]) -> Gateway {
+    pub(crate) fn tollgate(&self, settings: &[String]) -> Gateway {
         Gateway::tollgate(&self.file, &[&self.settings, settings].concat())
     }
 
     /// Plays every case on both gateways, and panics with all that went otherwise than it says.
-    pub fn compare(&self, release: Release) {
+    pub(crate) fn compare(&self, release: Release) {
         let spring = self.play(&self.spring(release), "spring.txt");
         let tollgate = self.play(&self.tollgate(&[]), "tollgate.txt");
         let guide = fs::read_to_string(repository("docs/migration.md")).unwrap();
@@ -126,7 +126,7 @@ impl Stage {
 
 /// Empties Redis and runs `play` inside one second of the clock, in which no bucket gains a whole token at
 /// one a second. A busy machine may need several tries.
-pub fn within_one_second<T>(redis: &Redis, mut play: impl FnMut() -> T) -> T {
+pub(crate) fn within_one_second<T>(redis: &Redis, mut play: impl FnMut() -> T) -> T {
     let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
     for _ in 0..30 {
         // Long enough for Tollgate to forget the refusals of the try before.

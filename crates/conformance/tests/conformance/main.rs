@@ -1,9 +1,30 @@
+//! Sends the same file and the same raw requests to Spring Cloud Gateway and to Tollgate, and compares what
+//! the client and the upstream saw. Run it with `conformance/run`; `conformance/README.md` describes the cases.
+//!
 //! Each test starts Spring once, on one folder of `conformance/cases`.
 
-use std::path::Path;
-use std::thread;
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
 
-use tollgate_conformance::{Release, Stage, within_one_second};
+mod case;
+mod facts;
+mod gateway;
+mod suite;
+mod upstream;
+mod wire;
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use gateway::{Gateway, Release};
+use suite::{Stage, within_one_second};
+
+/// How long a start-up or an answer may take on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
 
 fn stage(folder: &str, output: &str) -> Stage {
     Stage::new(folder, &Path::new(env!("CARGO_TARGET_TMPDIR")).join("conformance").join(output))

@@ -13,7 +13,7 @@ use crate::{PATIENCE, repository};
 
 /// Which Spring Cloud Gateway to compare with.
 #[derive(Debug, Clone, Copy)]
-pub enum Release {
+pub(crate) enum Release {
     /// 5.1, from `conformance/gateway`.
     Current,
     /// 3.1, from `conformance/legacy`.
@@ -22,7 +22,7 @@ pub enum Release {
 
 /// A running gateway, stopped when it is dropped.
 #[derive(Debug)]
-pub struct Gateway {
+pub(crate) struct Gateway {
     process: Child,
     port: u16,
     log: PathBuf,
@@ -73,7 +73,7 @@ impl Gateway {
     }
 
     /// The status of a GET with one header, and its `X-RateLimit-Remaining`.
-    pub fn get(&self, path: &str, header: &str) -> (u16, Option<i64>) {
+    pub(crate) fn get(&self, path: &str, header: &str) -> (u16, Option<i64>) {
         let headers = vec![field("Host: gateway.test"), field(header)];
         let response =
             self.send(&Message { headers, ..Message::new(format!("GET {path} HTTP/1.1")) }).unwrap();
