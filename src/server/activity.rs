@@ -44,6 +44,8 @@ pub(super) struct Activity {
     has_written: AtomicBool,
     awaits_head: AtomicBool,
     is_blocked: AtomicBool,
+    /// A request has begun since the last write.
+    yields_to_others: AtomicBool,
     /// HTTP/2 has traffic that is no request.
     is_multiplexed: AtomicBool,
     order: AtomicU8,
@@ -63,6 +65,7 @@ impl Activity {
             has_written: false.into(),
             awaits_head: true.into(),
             is_blocked: false.into(),
+            yields_to_others: false.into(),
             is_multiplexed: false.into(),
             order: (Order::Serve as u8).into(),
             waker: AtomicWaker::new(),
@@ -73,6 +76,7 @@ impl Activity {
         self.requests.store(self.requests.load(Relaxed) + 1, Relaxed);
         self.has_served.store(true, Relaxed);
         self.awaits_head.store(false, Relaxed);
+        self.yields_to_others.store(true, Relaxed);
         self.is_multiplexed.store(is_multiplexed, Relaxed);
         Busy(self.clone())
     }
@@ -177,7 +181,15 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
         context: &mut Context<'_>,
         data: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let progress = Pin::new(&mut self.0).poll_write(context, data);
+        // A response first goes behind the other ready connections. A busy worker then writes a round of
+        // responses back to back, which keeps the caches warm and wakes their readers less often.
+        let progress = if self.1.yields_to_others.load(Relaxed) {
+            self.1.yields_to_others.store(false, Relaxed);
+            context.waker().wake_by_ref();
+            Poll::Pending
+        } else {
+            Pin::new(&mut self.0).poll_write(context, data)
+        };
         self.1.is_blocked.store(progress.is_pending(), Relaxed);
         if progress.is_ready() {
             self.1.has_written.store(true, Relaxed);

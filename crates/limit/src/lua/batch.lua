@@ -81,8 +81,8 @@ local reply = { table.concat(verdicts) }
 for index = 1, #KEYS do
   local state, seen = states[index], only_seen[index]
   local life = resets[index]
-  if state and (life > 0 or stored[index] and not wiped[index]) then
-    life = max(life, last_rules[index].keep)
+  if state and life < last_rules[index].keep and (life > 0 or stored[index] and not wiped[index]) then
+    life = last_rules[index].keep
   end
   reply[index + 1] = state and save_state(index, last_rules[index], state, life) or seen and encode(seen) or ''
 end

@@ -1,4 +1,5 @@
 -- Token and leaky buckets. State: whole tokens, fraction, time.
+-- The usual path compares in place of calling min and max, since each call into C is a cost to Redis.
 
 local EPSILON, SAME_MOMENT, MAX_TOKENS = 1e-12, 2, 9007199254740991
 
@@ -15,7 +16,7 @@ local function add_tokens(level, rule, tokens)
   if whole >= rule.capacity then
     level[1], level[2] = rule.capacity, 0
   else
-    level[1] = max(whole, -MAX_TOKENS)
+    level[1] = whole > -MAX_TOKENS and whole or -MAX_TOKENS
   end
 end
 
@@ -30,8 +31,8 @@ local function refill(level, rule)
     whole_gain, level[3] = steps * rule.tokens, level[3] + steps * rule.step
   end
   add_tokens(level, rule, whole_gain)
-  if level[1] >= rule.capacity and rule.anchor < 0 then
-    level[3] = max(level[3], now)
+  if level[1] >= rule.capacity and rule.anchor < 0 and now > level[3] then
+    level[3] = now
   end
 end
 

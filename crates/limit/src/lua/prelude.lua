@@ -4,7 +4,7 @@
 -- refused (0 or 1), remaining, wait, reset, mark, leased. Times are in microseconds.
 
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
-local pack, unpack_from, call = struct.pack, struct.unpack, redis.call
+local pack, unpack_from, call, format = struct.pack, struct.unpack, redis.call, string.format
 
 local SHAPER, SPRING_BUCKET, SLIDING_WINDOW, FIXED_WINDOW, SLOTS = 3, 4, 5, 6, 7
 local TAKE, ADJUST, CANCEL, PEEK, RESET, ENTER, RENEW, LEAVE = 1, 2, 3, 4, 5, 6, 7, 8
@@ -19,11 +19,11 @@ else
   now = time[1] * SECOND + time[2]
 end
 
--- Lua prints 14 digits unless told otherwise.
+-- Lua prints 14 digits unless told otherwise. '%d' is much the faster, but may have only 32 bits.
 local function text(number)
-  return string.format('%.0f', number)
+  return format(number < 2 ^ 31 and number > -2 ^ 31 and '%d' or '%.0f', number)
 end
 
 local function expiry(micros)
-  return text(min(ceil(micros / 1000), 1e15) + keep_longer)
+  return text((micros < 1e18 and ceil(micros / 1000) or 1e15) + keep_longer)
 end

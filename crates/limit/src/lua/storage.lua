@@ -12,10 +12,13 @@ local function fresh(rule)
 end
 
 local function doubles(count)
-  return count == 3 and '<ddd' or '<' .. string.rep('d', count)
+  return '<' .. string.rep('d', count)
 end
 
 local function encode(state)
+  if #state == 3 then
+    return pack('<ddd', state[1], state[2], state[3])
+  end
   return pack(doubles(#state), unpack(state))
 end
 
@@ -27,7 +30,10 @@ local function load_state(index, rule)
     return { floor(tonumber(value) or rule.burst), 0, (tonumber(stored[index + 1]) or 0) * SECOND }
   end
   local size = #value
-  if kind == SLIDING_WINDOW and size % 16 == 0 or size == (kind == FIXED_WINDOW and 16 or 24) then
+  if kind < SPRING_BUCKET and size == 24 then
+    local whole, fraction, at = unpack_from('<ddd', value)
+    return { whole, fraction, at }
+  elseif kind == SLIDING_WINDOW and size % 16 == 0 or kind == FIXED_WINDOW and size == 16 then
     local state = { unpack_from(doubles(size / 8), value) }
     state[#state] = nil
     return state
