@@ -4,13 +4,13 @@ mod clock;
 mod record;
 mod spool;
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use compact_str::{CompactString, format_compact};
 use http::StatusCode;
 use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
@@ -94,11 +94,11 @@ impl AccessLog {
         self.spool.clone().close();
     }
 
-    fn digest(&self, key: &str) -> String {
-        format!("{:016x}", self.hasher.hash(key.as_bytes()))
+    fn digest(&self, key: &str) -> CompactString {
+        format_compact!("{:016x}", self.hasher.hash(key.as_bytes()))
     }
 
-    fn describe<'c>(&self, charge: &'c Charge) -> LoggedCharge<'c> {
+    fn describe(&self, charge: &Charge) -> LoggedCharge {
         let (plan, overridden) = charge.policy.name_standing(charge.standing);
         LoggedCharge {
             name: charge.policy.name.as_str().into(),
@@ -113,7 +113,7 @@ impl AccessLog {
     }
 
     /// A segment that a limit takes its key from is a key too.
-    fn masked_path<'r>(&self, request: &'r Request) -> Cow<'r, str> {
+    fn masked_path(&self, request: &Request) -> CompactString {
         let templates = request.ledger.charges.iter().flat_map(|charge| charge.policy.key.templates());
         let keys = templates.flat_map(Template::sources).filter_map(|source| match source {
             Source::Variable(name) => request.variable(name),
@@ -163,10 +163,13 @@ impl Visit<'_> {
         self.write(Record { ip: Some(peer), status: status.as_u16(), ..Record::default() });
     }
 
-    fn write(self, record: Record<'_>) -> Box<Line> {
+    fn write(self, record: Record) -> Box<Line> {
         let time = Timestamp::from_microsecond(self.began as i64).unwrap_or_default();
-        let record =
-            Record { time: format!("{time:.6}").into(), headers_us: LogClock::read() - self.began, ..record };
+        let record = Record {
+            time: format_compact!("{time:.6}"),
+            headers_us: LogClock::read() - self.began,
+            ..record
+        };
         let mut text = Vec::with_capacity(512);
         // Text and numbers always serialise.
         let _ = serde_json::to_writer(&mut text, &record);

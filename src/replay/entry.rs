@@ -28,7 +28,7 @@ pub(crate) struct Entry {
     /// `None` if the gateway answered it before looking for a route.
     pub(super) head: Option<Head>,
     /// `None` unless the log is ours.
-    pub(super) record: Option<Box<Record<'static>>>,
+    pub(super) record: Option<Box<Record>>,
 }
 
 pub(super) struct Head {
@@ -105,7 +105,7 @@ impl Parser {
     }
 
     fn parse_own(&mut self, line: &[u8], number: u64) -> Option<Entry> {
-        let mut record: Box<Record<'static>> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
+        let mut record: Box<Record> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
         let arrived = micros(std::mem::take(&mut record.time).parse().ok()?)?;
         let status = StatusCode::from_u16(record.status).ok()?;
         let head = match (record.method.take(), record.path.take(), record.host.take()) {

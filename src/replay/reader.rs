@@ -16,7 +16,8 @@ const BUFFER: usize = 256 << 10;
 const MAX_LINE: usize = 128 << 10;
 const SHOWN: usize = 200;
 const BATCH: usize = 512;
-const MAX_BATCHES: usize = 32;
+/// Room for a whole round of the sorter, or the two threads would take turns.
+const MAX_BATCHES: usize = 64;
 /// A line is written when its request ends, so it may come this long after later requests' lines.
 const PATIENCE_MICROS: u64 = 60_000_000;
 const MAX_HELD: usize = 100_000;
@@ -154,7 +155,7 @@ impl Sorter {
                 (count + 1, self.bytes - length, self.released.max(entry.time));
         }
         let kept = self.held.len() - count;
-        self.next_round = kept + BATCH.max(kept / 2);
+        self.next_round = kept + BATCH.max(kept / 4);
         let mut due = self.held.drain(..count).map(|(entry, _)| entry);
         while due.len() > 0 && self.sender.send(due.by_ref().take(BATCH).collect()).is_ok() {}
     }

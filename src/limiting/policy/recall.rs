@@ -55,7 +55,7 @@ pub(crate) struct Archive {
 /// What is known of a request that is being replayed.
 pub(crate) struct Past {
     pub(crate) archive: Rc<Archive>,
-    pub(crate) record: Option<Box<Record<'static>>>,
+    pub(crate) record: Option<Box<Record>>,
     /// The position of the route that served it.
     pub(crate) route: Option<usize>,
 }
@@ -182,7 +182,7 @@ impl Policy {
         gap
     }
 
-    fn recall(&self, logged: &LoggedCharge<'_>) -> Option<Ask> {
+    fn recall(&self, logged: &LoggedCharge) -> Option<Ask> {
         let plan = || self.plans.get_index_of(logged.plan.as_deref()?).map(Standing::Plan);
         let overridden = logged.overridden.filter(|position| *position < self.overrides.len());
         Some(Ask {
@@ -223,7 +223,7 @@ impl Archive {
 }
 
 impl Past {
-    pub(crate) fn logged(&self, policy: &Policy) -> Option<&LoggedCharge<'static>> {
+    pub(crate) fn logged(&self, policy: &Policy) -> Option<&LoggedCharge> {
         self.record.as_ref()?.limits.iter().find(|logged| logged.name == policy.name)
     }
 
@@ -240,7 +240,7 @@ impl Past {
             self.archive.clock.set(Duration::from_micros(time));
         }
         let was_stopped =
-            |record: &Record<'_>| !record.proxied && record.refused_by.is_none() && record.status / 100 == 4;
+            |record: &Record| !record.proxied && record.refused_by.is_none() && record.status / 100 == 4;
         match (self.archive.gap(policy), logged) {
             // Something before the limit, such as authentication, answered it.
             (_, None) if self.record.as_deref().is_some_and(was_stopped) => Cue::Skip,

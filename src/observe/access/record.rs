@@ -1,26 +1,27 @@
 //! One line of the access log, as it is written and as `replay` reads it.
 
-use std::borrow::Cow;
 use std::net::IpAddr;
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Record<'a> {
-    pub(crate) time: Cow<'a, str>,
+pub(crate) struct Record {
+    pub(crate) time: CompactString,
     pub(crate) ip: Option<IpAddr>,
-    pub(crate) method: Option<Cow<'a, str>>,
-    pub(crate) host: Option<Cow<'a, str>>,
-    pub(crate) path: Option<Cow<'a, str>>,
-    pub(crate) route: Option<Cow<'a, str>>,
+    pub(crate) method: Option<CompactString>,
+    pub(crate) host: Option<CompactString>,
+    pub(crate) path: Option<CompactString>,
+    pub(crate) route: Option<CompactString>,
     pub(crate) status: u16,
     pub(crate) proxied: bool,
-    pub(crate) refused_by: Option<Cow<'a, str>>,
-    pub(crate) limits: Vec<LoggedCharge<'a>>,
+    pub(crate) refused_by: Option<CompactString>,
+    pub(crate) limits: SmallVec<[LoggedCharge; 1]>,
     /// The limits whose `when` or `unless` spared the request.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) spared_by: Vec<Cow<'a, str>>,
+    pub(crate) spared_by: Vec<CompactString>,
     pub(crate) headers_us: u64,
     /// Appended once the body has ended.
     #[serde(skip_serializing)]
@@ -28,16 +29,16 @@ pub(crate) struct Record<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct LoggedCharge<'a> {
-    pub(crate) name: Cow<'a, str>,
-    pub(crate) outcome: Cow<'a, str>,
+pub(crate) struct LoggedCharge {
+    pub(crate) name: CompactString,
+    pub(crate) outcome: CompactString,
     /// A keyed digest.
-    pub(crate) key: Option<String>,
+    pub(crate) key: Option<CompactString>,
     pub(crate) cost: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) true_cost: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) plan: Option<Cow<'a, str>>,
+    pub(crate) plan: Option<CompactString>,
     /// A position among the limit's overrides, since their names are keys.
     #[serde(rename = "override", skip_serializing_if = "Option::is_none")]
     pub(crate) overridden: Option<usize>,
