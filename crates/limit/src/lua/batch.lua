@@ -5,19 +5,22 @@ local ADVISORY, LAST = 1, 2
 
 local rules, position = {}, 1
 while position <= #ARGV[2] do
-  local rule = {}
-  rule.kind, rule.tokens, rule.period, rule.burst, rule.step, rule.anchor, rule.lease, rule.keep,
-    rule.previous, rule.start, rule.finish, rule.following, position = unpack_from('<Bddddddddddd', ARGV[2], position)
-  rule.capacity = rule.kind == SHAPER and 0 or rule.burst
-  rule.apply = rule.kind == SLIDING_WINDOW and sliding_window or rule.kind == FIXED_WINDOW and fixed_window or bucket
-  rules[#rules + 1] = rule
+  local kind, tokens, period, burst, step, anchor, lease, keep, previous, start, finish, following, rest =
+    unpack_from('<Bddddddddddd', ARGV[2], position)
+  position, rules[#rules + 1] = rest, {
+    kind = kind, tokens = tokens, period = period, burst = burst, step = step, anchor = anchor, lease = lease,
+    keep = keep, previous = previous, start = start, finish = finish, following = following,
+    capacity = kind == SHAPER and 0 or burst,
+    apply = kind == SLIDING_WINDOW and make_sliding_window() or kind == FIXED_WINDOW and make_fixed_window()
+      or kind == SLOTS and make_slots() or bucket,
+  }
 end
 
 local states, last_rules, resets, only_seen, wiped = {}, {}, {}, {}, {}
 
 local function run(index, rule, verb, amount, a, b)
   if rule.kind == SLOTS then
-    return slots(KEYS[index], rule, verb, amount, a, b)
+    return rule.apply(KEYS[index], rule, verb, amount, a, b)
   end
   local state = verb == RESET and fresh(rule) or states[index] or load_state(index, rule)
   local hopeless = verb == TAKE and (amount > rule.burst or rule.burst == 0)
@@ -39,7 +42,7 @@ local function undo(steps)
   for i = #steps, 1, -1 do
     local step = steps[i]
     if step.rule.kind == SLOTS then
-      slots(KEYS[step.index], step.rule, LEAVE, step.slot)
+      step.rule.apply(KEYS[step.index], step.rule, LEAVE, step.slot)
     else
       states[step.index], resets[step.index] = step.state, select(4, step.rule.apply(step.state, step.rule, PEEK))
     end

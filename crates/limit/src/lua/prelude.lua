@@ -2,6 +2,7 @@
 -- Each algorithm is the twin of its Rust file under rule/, which has the reasons; tests compare them.
 -- An algorithm is called as (state, rule, verb, amount, a, b) and returns a verdict:
 -- refused (0 or 1), remaining, wait, reset, mark, leased. Times are in microseconds.
+-- Redis builds every function anew for each call, so the rarer algorithms are made only when a rule needs them.
 
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local pack, unpack_from, call, format = struct.pack, struct.unpack, redis.call, string.format

@@ -1,73 +1,75 @@
 -- The sliding window. State: time, count, time, count and so on, oldest first.
 
-local EXACT_ENTRIES, SLICES, MAX_ENTRIES = 16, 10, 64
+local function make_sliding_window()
+  local EXACT_ENTRIES, SLICES, MAX_ENTRIES = 16, 10, 64
 
--- Drops the entries that are too old or empty, and returns the total of the rest.
-local function compact(log, rule)
-  local kept, total = 0, 0
-  for i = 1, #log, 2 do
-    if log[i] > now - rule.period and log[i + 1] > 0 then
-      total = total + log[i + 1]
-      log[kept + 1], log[kept + 2] = log[i], log[i + 1]
-      kept = kept + 2
+  -- Drops the entries that are too old or empty, and returns the total of the rest.
+  local function compact(log, rule)
+    local kept, total = 0, 0
+    for i = 1, #log, 2 do
+      if log[i] > now - rule.period and log[i + 1] > 0 then
+        total = total + log[i + 1]
+        log[kept + 1], log[kept + 2] = log[i], log[i + 1]
+        kept = kept + 2
+      end
     end
+    for i = #log, kept + 1, -1 do
+      log[i] = nil
+    end
+    return total
   end
-  for i = #log, kept + 1, -1 do
-    log[i] = nil
-  end
-  return total
-end
 
-local function record(log, rule, count, at)
-  local size = #log
-  local last, slice = log[size - 1], rule.period / SLICES
-  at = max(last or at, at)
-  if count == 0 then
+  local function record(log, rule, count, at)
+    local size = #log
+    local last, slice = log[size - 1], rule.period / SLICES
+    at = max(last or at, at)
+    if count == 0 then
+      return at
+    end
+    if last == at or size >= 2 * MAX_ENTRIES
+      or (size >= 2 * EXACT_ENTRIES and floor(last / slice) == floor(at / slice)) then
+      log[size - 1], log[size] = at, log[size] + count
+    else
+      log[size + 1], log[size + 2] = at, count
+    end
     return at
   end
-  if last == at or size >= 2 * MAX_ENTRIES
-    or (size >= 2 * EXACT_ENTRIES and floor(last / slice) == floor(at / slice)) then
-    log[size - 1], log[size] = at, log[size] + count
-  else
-    log[size + 1], log[size + 2] = at, count
-  end
-  return at
-end
 
-local function forgive(log, tokens, mark)
-  for i = 1, #log, 2 do
-    if log[i] >= mark then
-      local part = min(log[i + 1], tokens)
-      log[i + 1], tokens = log[i + 1] - part, tokens - part
+  local function forgive(log, tokens, mark)
+    for i = 1, #log, 2 do
+      if log[i] >= mark then
+        local part = min(log[i + 1], tokens)
+        log[i + 1], tokens = log[i + 1] - part, tokens - part
+      end
     end
   end
-end
 
-local function take_from_log(log, rule, total, cost, max_wait)
-  local ready = now
-  for i = 1, #log, 2 do
-    if cost <= rule.burst - total then
-      break
+  local function take_from_log(log, rule, total, cost, max_wait)
+    local ready = now
+    for i = 1, #log, 2 do
+      if cost <= rule.burst - total then
+        break
+      end
+      total, ready = total - log[i + 1], log[i] + rule.period
     end
-    total, ready = total - log[i + 1], log[i] + rule.period
+    local wait = ready - now
+    if wait > max_wait then
+      return 1, wait - max_wait, 0
+    end
+    return 0, wait, record(log, rule, cost, ready)
   end
-  local wait = ready - now
-  if wait > max_wait then
-    return 1, wait - max_wait, 0
-  end
-  return 0, wait, record(log, rule, cost, ready)
-end
 
-local function sliding_window(log, rule, verb, amount, a)
-  local total = compact(log, rule)
-  local refused, wait, mark = 0, 0, 0
-  if verb == TAKE then
-    refused, wait, mark = take_from_log(log, rule, total, amount, a)
-  elseif verb == ADJUST and amount < 0 then
-    record(log, rule, -amount, now)
-  elseif (verb == ADJUST or verb == CANCEL) and (a == 0 or a > now - rule.period) then
-    forgive(log, amount, a)
+  return function(log, rule, verb, amount, a)
+    local total = compact(log, rule)
+    local refused, wait, mark = 0, 0, 0
+    if verb == TAKE then
+      refused, wait, mark = take_from_log(log, rule, total, amount, a)
+    elseif verb == ADJUST and amount < 0 then
+      record(log, rule, -amount, now)
+    elseif (verb == ADJUST or verb == CANCEL) and (a == 0 or a > now - rule.period) then
+      forgive(log, amount, a)
+    end
+    local remaining = max(rule.burst - compact(log, rule), 0)
+    return refused, remaining, wait, #log > 0 and log[#log - 1] + rule.period - now or 0, mark, 0
   end
-  local remaining = max(rule.burst - compact(log, rule), 0)
-  return refused, remaining, wait, #log > 0 and log[#log - 1] + rule.period - now or 0, mark, 0
 end
