@@ -51,7 +51,7 @@ pub(super) fn soak(rig: &Rig, entry: &Entry) -> Result<String> {
         gateway.blame(outcome.require_statuses(&[200]))?;
         rows.push(vec![minute.to_string(), outcome.requests.to_string(), memory, descriptors]);
     }
-    let columns = [Number("Minute"), Number("Requests"), Number("Resident MB"), Number("Descriptors")];
+    let columns = [Number("Minute"), Number("Requests"), Number("Resident MiB"), Number("Descriptors")];
     Ok(format!("Any status but 200 fails the run.\n\n{}", table::render(&columns, rows)))
 }
 
@@ -74,7 +74,7 @@ pub(super) fn new_keys(rig: &Rig, entry: &Entry) -> Result<String> {
             rows.push(vec![sent.to_string(), outcome.refused.to_string(), memory]);
         }
     }
-    let columns = [Number("Keys so far"), Number("Refused in the last 10 s"), Number("Resident MB")];
+    let columns = [Number("Keys so far"), Number("Refused in the last 10 s"), Number("Resident MiB")];
     Ok(format!(
         "The run fails if a client that is being refused is freed.\n\n{}",
         table::render(&columns, rows)
