@@ -10,7 +10,12 @@ fn snippets(page: &str) -> Vec<&str> {
 
 #[test]
 fn every_snippet_loads_without_a_warning() {
-    let pages = [RECIPES, include_str!("../../../docs/limits.md"), include_str!("../../../README.md")];
+    let pages = [
+        RECIPES,
+        include_str!("../../../docs/limits.md"),
+        include_str!("../../../README.md"),
+        include_str!("../../../README.zh-CN.md"),
+    ];
     assert!(snippets(RECIPES).len() >= 8);
     for snippet in pages.into_iter().flat_map(snippets) {
         let folder = Folder::with(snippet);
