@@ -1,5 +1,6 @@
 //! What a limit is: a name and an algorithm with its numbers.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -177,6 +178,13 @@ impl Limit {
     /// The most that one claim can ever take: the burst, the quota or the slots.
     pub fn capacity(&self) -> u64 {
         self.0.rule.burst as u64
+    }
+
+    /// The fixed window that holds this time, in microseconds since the Unix epoch. `None` for other algorithms.
+    pub fn window_at(&self, micros: u64) -> Option<Range<u64>> {
+        let (rule, time) = (self.rule(), micros as f64);
+        let window = rule.calendar.as_ref().map(|_| rule.edges(time).window(time))?;
+        Some(window.start as u64..window.end as u64)
     }
 
     pub(crate) fn rule(&self) -> &Rule {

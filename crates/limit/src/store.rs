@@ -61,12 +61,11 @@ impl Store {
     /// Decides the claims together, and waits out any queue. If one that is not advisory is refused, none is
     /// charged. Dropping the future while it is queued gives its place back.
     pub async fn take(&self, claims: &[Claim]) -> Admission {
-        let mut admission = Admission(Receipts::new());
         if claims.iter().any(Claim::queues_for_slot) {
-            admission = Box::pin(self.queue_for_slot(claims)).await;
-        } else {
-            self.decide_into(&mut admission.0, claims, None).await;
+            return Box::pin(self.take_with_slot(claims)).await;
         }
+        let mut admission = Admission(Receipts::new());
+        self.decide_into(&mut admission.0, claims, None).await;
         if admission.passed() && !admission.delay().is_zero() {
             return Box::pin(wait_for_turn(admission)).await;
         }
@@ -164,6 +163,11 @@ impl Store {
         if let Some(remote) = self.remote() {
             remote.forget_refusals();
         }
+    }
+
+    /// The time that buckets go by, in microseconds since the Unix epoch: Redis's, once it has answered.
+    pub fn now_micros(&self) -> u64 {
+        self.now() as u64
     }
 
     /// Health and counters.

@@ -115,12 +115,16 @@ impl Shard {
     }
 
     pub(super) fn run(&mut self, fingerprint: Fingerprint, rule: &Rule, verb: Verb, now: f64) -> Ruling {
+        if matches!(verb, Verb::Reset) {
+            // Filling it would stop at these numbers, and the key's plan may have larger ones.
+            self.entries.swap_remove(&fingerprint);
+        }
         if let Some(entry) = self.entries.get_mut(&fingerprint) {
             if rule.only_looks(verb) {
                 return rule.apply(&mut entry.state.clone(), verb, now);
             }
             let ruling = rule.apply(&mut entry.state, verb, now);
-            entry.update(&ruling, if matches!(verb, Verb::Reset) { 0.0 } else { rule.keep }, now);
+            entry.update(&ruling, rule.keep, now);
             return ruling;
         }
         let mut state = rule.fresh(now);

@@ -78,23 +78,46 @@ impl RedisCommands {
 
     /// Runs a command that does not block. Its first argument is its key. Dropping the future ends only the wait.
     pub async fn run(&self, name: &str, arguments: &[&[u8]]) -> Result<RedisReply, CommandError> {
+        let slot = arguments.first().map_or(0, |key| key::slot(&String::from_utf8_lossy(key)));
+        self.send(redis::cmd(name).arg(arguments).take(), None, slot).await
+    }
+
+    /// Runs a Lua script, whose keys must share a hash tag. Dropping the future ends only the wait.
+    pub async fn evaluate(
+        &self,
+        script: &str,
+        keys: &[String],
+        arguments: &[String],
+    ) -> Result<RedisReply, CommandError> {
+        let call = |name: &str, script: &str| {
+            redis::cmd(name).arg(script).arg(keys.len()).arg(keys).arg(arguments).take()
+        };
+        let by_hash = call("EVALSHA", redis::Script::new(script).get_hash());
+        self.send(by_hash, Some(call("EVAL", script)), keys.first().map_or(0, |key| key::slot(key))).await
+    }
+
+    /// What the store's own keys begin with: the prefix and the format's version.
+    pub fn key_prefix(&self) -> String {
+        key::stem(self.0.dialler.prefix())
+    }
+
+    async fn send(&self, command: Cmd, in_full: Option<Cmd>, slot: u16) -> Result<RedisReply, CommandError> {
         let failed = |why: &dyn ToString| CommandError(why.to_string());
         let permit = self.0.in_flight.clone().try_acquire_owned();
         let permit = permit.map_err(|_| failed(&"too many commands are waiting for it"))?;
-        let (shared, slot) =
-            (self.0.clone(), arguments.first().map_or(0, |key| key::slot(&String::from_utf8_lossy(key))));
-        let command = redis::cmd(name).arg(arguments).take();
+        let shared = self.0.clone();
         // In a task, so that a connection that others wait for is made even if this caller leaves.
         let running = tokio::runtime::Handle::try_current().map_err(|why| failed(&why))?.spawn(async move {
             let _permit = permit;
-            shared.run(&command, slot).await
+            shared.run(command, in_full, slot).await
         });
         running.await.map_err(|why| failed(&why))?.map(reply).map_err(|fault| failed(&fault))
     }
 }
 
 impl Shared {
-    async fn run(&self, command: &Cmd, slot: u16) -> Result<Value, Fault> {
+    /// `in_full` replaces a call by hash of a script that the server does not have.
+    async fn run(&self, mut command: Cmd, mut in_full: Option<Cmd>, slot: u16) -> Result<Value, Fault> {
         let (mut target, mut asking) = (self.owners.lock().get(&slot).cloned(), false);
         for _ in 0..MAX_REDIRECTIONS {
             let server = self.server(&target);
@@ -117,6 +140,11 @@ impl Shared {
                 is_reply(error) && error.kind() != ErrorKind::Server(ServerErrorKind::ReadOnly)
             });
             if let Some(error) = reply {
+                let lacks_script = error.kind() == ErrorKind::Server(ServerErrorKind::NoScript);
+                if let Some(in_full) = in_full.take_if(|_| lacks_script) {
+                    command = in_full;
+                    continue;
+                }
                 let owner = redirection(error, &open.0).ok_or_else(|| classify(error))?;
                 asking = error.kind() == ErrorKind::Server(ServerErrorKind::Ask);
                 self.owners.lock().extend((!asking).then(|| (slot, owner.clone())));

@@ -53,6 +53,10 @@ impl Dialler {
         &self.options.topology
     }
 
+    pub(super) fn prefix(&self) -> &str {
+        &self.options.prefix
+    }
+
     pub(super) fn connect_timeout(&self) -> Duration {
         self.options.connect_timeout
     }

@@ -42,7 +42,7 @@ pub(super) struct Keys {
 
 impl Keys {
     pub(super) fn new(prefix: &str) -> Self {
-        Self { stem: format!("{}:{FORMAT_VERSION}:", utf8_percent_encode(prefix, ESCAPED)) }
+        Self { stem: stem(prefix) }
     }
 
     /// A key that is written only to see whether that works, in this Cluster slot if one is given.
@@ -94,6 +94,10 @@ impl Keys {
         }
         (full, None)
     }
+}
+
+pub(super) fn stem(prefix: &str) -> String {
+    format!("{}:{FORMAT_VERSION}:", utf8_percent_encode(prefix, ESCAPED))
 }
 
 /// What Redis Cluster hashes: the text in the first braces if there is any, else the whole key.

@@ -29,7 +29,7 @@ impl Edges {
     }
 
     /// The window around `time`. Beyond the edges, the nearest window repeats.
-    pub(super) fn window(&self, time: f64) -> Range<f64> {
+    pub(crate) fn window(&self, time: f64) -> Range<f64> {
         let [previous, start, end, next] = self.0;
         let (from, to) = match time {
             time if time < start => (previous, start),

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::Store;
+use super::{Store, wait_for_turn};
 use crate::clock::micros;
 use crate::memory::Fingerprint;
 use crate::{Admission, Claim, Decision, Outcome, Receipt};
@@ -76,7 +76,19 @@ impl Drop for Place<'_> {
 }
 
 impl Store {
-    pub(super) async fn queue_for_slot(&self, claims: &[Claim]) -> Admission {
+    pub(super) async fn take_with_slot(&self, claims: &[Claim]) -> Admission {
+        let (mut admission, queued) = self.queue_for_slot(claims).await;
+        if admission.passed() && !admission.delay().is_zero() {
+            admission = wait_for_turn(admission).await;
+        }
+        if let Some((index, waited)) = queued.filter(|_| admission.passed()) {
+            admission.0[index].decision.delay = waited;
+        }
+        admission
+    }
+
+    /// Also gives the position of the claim that stood in line, and for how long.
+    async fn queue_for_slot(&self, claims: &[Claim]) -> (Admission, Option<(usize, Duration)>) {
         let arrived = Instant::now();
         let fingerprint = |claim: &Claim| self.0.shared.memory.fingerprint(&claim.limit, &claim.key);
         let has_line =
@@ -85,13 +97,15 @@ impl Store {
             Some(index) => index,
             None => {
                 let admission = self.reserve(claims).await;
-                let Some(index) = slot_worth_waiting_for(claims, &admission) else { return admission };
+                let Some(index) = slot_worth_waiting_for(claims, &admission) else {
+                    return (admission, None);
+                };
                 index
             }
         };
         loop {
             match self.stand_in_line(claims, index, arrived).await {
-                ControlFlow::Break(admission) => return admission,
+                ControlFlow::Break(admission) => return (admission, Some((index, arrived.elapsed()))),
                 ControlFlow::Continue(other) => index = other,
             }
         }
