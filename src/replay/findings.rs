@@ -79,7 +79,7 @@ impl Findings {
             clients: HashMap::default(),
             timeline: Timeline::new(),
             rates: policy
-                .tier_for(TierChoice::Ordinary)
+                .tier_for(&TierChoice::Ordinary)
                 .filter(|_| suggests && policy.direction.is_none())
                 .and_then(|tier| rates_around(tier.limit.algorithm())),
         };
@@ -111,7 +111,7 @@ impl Findings {
                 *limit.changed.get_or_insert(0) += u64::from(!agrees);
             }
             limit.outcomes[charge.outcome.position()] += 1;
-            limit.timeline.add(time / 1_000_000, charge.outcome.is_over());
+            limit.timeline.add(time / 1_000_000, charge.outcome);
             if charge.outcome.is_over() {
                 limit.refusals.add(time);
             }
@@ -134,7 +134,7 @@ impl LimitFindings {
             let new = || Box::new(RefusedClient { key: key(), ip, refusals: Refusals::default() });
             client.refused.get_or_insert_with(new).refusals.add(time);
         }
-        if let Some(rates) = self.rates.as_ref().filter(|_| charge.choice == TierChoice::Ordinary) {
+        if let Some(rates) = self.rates.as_ref().filter(|_| matches!(charge.choice, TierChoice::Ordinary)) {
             client.demand.get_or_insert_default().add(rates, time, charge.true_cost.unwrap_or(charge.cost));
         }
         *room -= self.clients.len() - known;

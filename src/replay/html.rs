@@ -38,19 +38,24 @@ fn section(limit: &LimitSummary) -> String {
 fn timeline(limit: &LimitSummary) -> Option<String> {
     let (first, last, width) = (limit.timeline.first()?, limit.timeline.last()?, limit.timeline_seconds);
     let peak = limit.timeline.iter().map(|moment| moment.requests).max()?;
-    let column = |Moment { second, time, requests, refused }: &Moment| {
+    let column = |Moment { second, time, requests, refused, refused_elsewhere }: &Moment| {
         let bar = |class: &str, count: u64| {
             let height =
                 if count == 0 { 0.0 } else { (HEIGHT * count as f64 / peak as f64).max(LEAST_HEIGHT) };
             let (x, y) = ((second - first.second) / width, HEIGHT - height);
             format!(r#"<rect class="{class}" x="{x}" y="{y:.1}" width="0.85" height="{height:.1}"/>"#)
         };
-        let bars = bar("passed", *requests) + &bar("refused", *refused);
-        format!("<g><title>{time}: {refused} of {requests} over the limit</title>{bars}</g>")
+        let bars = bar("passed", *requests)
+            + &bar("elsewhere", refused + refused_elsewhere)
+            + &bar("refused", *refused);
+        format!(
+            "<g><title>{time}: {refused} of {requests} over the limit, {refused_elsewhere} refused by another</title>{bars}</g>"
+        )
     };
     Some(format!(
         "<figure><svg viewBox=\"0 0 {} {HEIGHT}\" preserveAspectRatio=\"none\" role=\"img\" \
          aria-label=\"Requests over time\">{}</svg><figcaption><span>{}</span><span><i class=\"passed\"></i> within \
+         <i class=\"elsewhere\"></i> refused by another limit \
          <i class=\"refused\"></i> over the limit; a bar is {width} s, the tallest {peak} requests</span>\
          <span>{}</span></figcaption></figure>",
         (last.second - first.second) / width + 1,

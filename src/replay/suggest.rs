@@ -7,6 +7,8 @@ use tollgate_limit::{Algorithm, Rate, Window};
 
 /// Of a thousand clients.
 const SPARED: usize = 999;
+/// Fewer clients than this leave none to count out.
+pub(super) const SPARES_ALL_BELOW: usize = 1000;
 /// Each a fraction of the limit's own rate.
 const FACTORS: [(u64, u32); 4] = [(1, 2), (1, 1), (2, 1), (5, 1)];
 /// Forgives the rounding in sums of refills.

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::findings::{Findings, LimitFindings};
 use super::reader::{Reading, Skipped};
-use super::suggest::{Suggestion, suggest};
+use super::suggest::{SPARES_ALL_BELOW, Suggestion, suggest};
 use crate::limit::{Outcome, Policy};
 use crate::routing::dry_run::{LogFormat, LogGaps};
 use crate::routing::table::Table;
@@ -54,6 +54,9 @@ pub(crate) struct LimitSummary {
     pub(crate) period: Option<Period>,
     pub(crate) most_refused: Vec<ClientSummary>,
     pub(crate) suggestions: Vec<Suggestion>,
+    /// How many clients the suggestions are for.
+    #[serde(skip)]
+    sized_for: usize,
     pub(super) timeline_seconds: u64,
     pub(super) timeline: Vec<Moment>,
 }
@@ -75,6 +78,7 @@ pub(super) struct Moment {
     pub(super) time: String,
     pub(super) requests: u64,
     pub(super) refused: u64,
+    pub(super) refused_elsewhere: u64,
 }
 
 fn instant(second: u64) -> String {
@@ -184,6 +188,7 @@ impl LimitSummary {
             time: instant(second),
             requests: span.requests,
             refused: span.refused,
+            refused_elsewhere: span.refused_elsewhere,
         });
         Self {
             name: policy.name.clone(),
@@ -199,6 +204,7 @@ impl LimitSummary {
             period: found.refusals.period.map(Period::of),
             most_refused: most_refused.collect(),
             suggestions: found.rates.iter().flat_map(|rates| suggest(rates, &demands)).collect(),
+            sized_for: demands.len(),
             timeline_seconds: found.timeline.width,
             timeline: timeline.collect(),
         }
@@ -217,9 +223,11 @@ impl LimitSummary {
             None if *unjudged == 0 => vec!["no request meets it".into()],
             None => Vec::new(),
         };
-        for (outcome, words) in
-            [(Outcome::NoKey, "refused for want of a key"), (Outcome::Queued(Default::default()), "queued")]
-        {
+        for (outcome, words) in [
+            (Outcome::NoKey, "refused for want of a key"),
+            (Outcome::Queued(Default::default()), "queued"),
+            (Outcome::Void, "refused by another limit"),
+        ] {
             let count = self.outcomes.get(outcome.name()).filter(|count| **count > 0);
             sentences.extend(count.map(|count| format!("{words}: {count}")));
         }
@@ -232,6 +240,12 @@ impl LimitSummary {
         if !self.suggestions.is_empty() {
             let each = self.suggestions.iter().map(|each| format!("burst {} at {}", each.burst, each.rate));
             sentences.push(format!("to spare 99.9% of clients: {}", each.collect::<Vec<_>>().join(", ")));
+            if self.sized_for < SPARES_ALL_BELOW {
+                sentences.push(format!(
+                    "with {} clients, 99.9% is everyone: those bursts are sized for the heaviest, even an abuser",
+                    self.sized_for
+                ));
+            }
         }
         sentences
     }

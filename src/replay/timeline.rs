@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::limit::Outcome;
+
 const MAX_SPANS: u64 = 240;
 /// In seconds. Each divides the next, so spans merge without remainder; past the last they double.
 const WIDTHS: [u64; 9] = [1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400];
@@ -10,6 +12,8 @@ const WIDTHS: [u64; 9] = [1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400];
 pub(super) struct Span {
     pub(super) requests: u64,
     pub(super) refused: u64,
+    /// By another limit, so that this one never judged them.
+    pub(super) refused_elsewhere: u64,
 }
 
 pub(super) struct Timeline {
@@ -23,9 +27,10 @@ impl Timeline {
         Self { width: 1, spans: BTreeMap::new() }
     }
 
-    pub(super) fn add(&mut self, second: u64, is_refused: bool) {
+    pub(super) fn add(&mut self, second: u64, outcome: Outcome) {
         let known = self.spans.len();
-        self.merge(second, Span { requests: 1, refused: is_refused.into() });
+        let (refused, refused_elsewhere) = (outcome.is_over().into(), (outcome == Outcome::Void).into());
+        self.merge(second, Span { requests: 1, refused, refused_elsewhere });
         let has_grown = self.spans.len() > known;
         while has_grown && self.extent() > MAX_SPANS {
             self.widen();
@@ -39,6 +44,7 @@ impl Timeline {
             None => self.spans.entry(start).or_default(),
         };
         (span.requests, span.refused) = (span.requests + more.requests, span.refused + more.refused);
+        span.refused_elsewhere += more.refused_elsewhere;
     }
 
     /// How many spans reach from the first to the last.
@@ -60,7 +66,9 @@ mod tests {
     #[test]
     fn widening_loses_nothing_and_keeps_the_spans_few() {
         let mut timeline = Timeline::new();
-        (0..10_000).chain([4_000_000_000]).for_each(|second| timeline.add(second, second % 2 == 1));
+        (0..10_000).chain([4_000_000_000]).for_each(|second| {
+            timeline.add(second, [Outcome::Passed, Outcome::Refused][second as usize % 2])
+        });
         assert!(timeline.extent() <= MAX_SPANS);
         let spans = timeline.spans.values();
         assert_eq!(

@@ -149,7 +149,9 @@ fn the_page_has_a_timeline_and_keeps_markup_as_text() {
         &["--html", "report.html"],
     );
     let page = std::fs::read_to_string(folder.path("report.html")).unwrap();
-    assert!(page.contains("1 of 2 over the limit</title>") && !page.contains("<script"));
+    assert!(
+        page.contains("1 of 2 over the limit, 0 refused by another</title>") && !page.contains("<script")
+    );
     assert_eq!(page.matches("&lt;script&gt;").count(), 2);
 }
 
