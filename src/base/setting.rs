@@ -31,6 +31,8 @@ pub(crate) struct Context<'a> {
     pub(crate) verifies_tokens: bool,
     /// Whether anyone can read metrics. If not, nothing is counted.
     pub(crate) is_metered: bool,
+    /// Whether anyone can read the limits' counts, which another node of the fleet may show.
+    pub(crate) counts_limits: bool,
     /// Whether only routes and limits are needed, so that a problem elsewhere is a warning.
     pub(crate) is_lenient: bool,
     pub(crate) missing: Missing,
@@ -56,6 +58,7 @@ impl<'a> Context<'a> {
             root,
             state,
             is_metered: false,
+            counts_limits: false,
             is_lenient,
             missing: Missing::default(),
             uses_redis_limiter: OnceCell::new(),

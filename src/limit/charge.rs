@@ -1,6 +1,7 @@
 //! What one limit asked of one request, and what came of it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use compact_str::CompactString;
 use http::{HeaderMap, StatusCode};
@@ -19,13 +20,15 @@ pub(crate) struct Charge {
     pub(crate) choice: TierChoice,
     /// When the store was asked, if there is an access log to say it in.
     pub(crate) decided_at: Option<u64>,
+    /// The same on the store's clock, if the limit is metered or the key is blocked.
+    pub(crate) time: u64,
     pub(super) receipt: Option<Receipt>,
 }
 
 impl Charge {
     /// One that [`decide`](super::decide) has yet to see, unless its tier is unlimited.
     pub(crate) fn new(policy: &Arc<Policy>, key: CompactString, choice: TierChoice, cost: u64) -> Self {
-        let outcome = if policy.tier_for(choice).is_some() { Outcome::Void } else { Outcome::Exempt };
+        let outcome = if policy.tier_for(&choice).is_some() { Outcome::Void } else { Outcome::Exempt };
         let policy = policy.clone();
         Self {
             policy,
@@ -35,23 +38,51 @@ impl Charge {
             outcome,
             choice,
             decided_at: None,
+            time: 0,
             receipt: None,
         }
     }
 
     pub(crate) fn without_key(policy: &Arc<Policy>, outcome: Outcome) -> Self {
         let (policy, choice) = (policy.clone(), TierChoice::Ordinary);
-        Self { policy, key: None, cost: 0, true_cost: None, outcome, choice, decided_at: None, receipt: None }
+        Self {
+            policy,
+            key: None,
+            cost: 0,
+            true_cost: None,
+            outcome,
+            choice,
+            decided_at: None,
+            time: 0,
+            receipt: None,
+        }
     }
 
     /// `None` is unlimited.
     pub(crate) fn tier(&self) -> Option<&Tier> {
-        self.policy.tier_for(self.choice)
+        self.policy.tier_for(&self.choice)
+    }
+
+    pub(crate) fn is_blocked(&self) -> bool {
+        matches!(self.choice, TierChoice::Blocked(_))
+    }
+
+    /// When a refused request would pass, if that is known.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        match self.choice {
+            TierChoice::Blocked(until) => Some(Duration::from_micros(until?.saturating_sub(self.time))),
+            _ => self.decision()?.retry_after,
+        }
     }
 
     /// The store's answer, if it was asked.
     pub(crate) fn decision(&self) -> Option<&Decision> {
         self.receipt.as_ref().map(Receipt::decision)
+    }
+
+    /// Keeps it out of the key's use, though it stays exempt.
+    pub(super) fn waive(&mut self) {
+        self.true_cost = Some(0);
     }
 
     pub(super) fn observe(&mut self, status: StatusCode, headers: &HeaderMap) {
@@ -66,6 +97,9 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.policy.count(self.outcome, self.key.as_deref());
+        if let Some(metering) = &self.policy.metering {
+            metering.record(self);
+        }
     }
 }
 

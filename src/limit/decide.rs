@@ -21,13 +21,26 @@ pub(crate) enum Queueing {
 /// be checked; nothing is charged then.
 pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queueing) -> bool {
     let mut claims: SmallVec<[Claim; 1]> = SmallVec::new();
-    for charge in charges.iter().filter(|charge| is_open(charge)) {
+    let mut is_blocked = false;
+    for charge in charges.iter_mut() {
+        if charge.policy.metering.is_some() || charge.is_blocked() {
+            charge.time = store.now_micros();
+        }
+        if charge.is_blocked() {
+            (charge.outcome, is_blocked) = (Outcome::Refused, true);
+        }
+        if !is_open(charge) {
+            continue;
+        }
         let Some((tier, key)) = charge.tier().zip(charge.key.as_ref()) else { continue };
         let claim = charge.policy.claim(tier, key, charge.cost);
         claims.push(if queueing == Queueing::Never { claim.max_wait(Duration::ZERO) } else { claim });
     }
-    if claims.is_empty() {
-        return true;
+    if is_blocked {
+        waive_exempt(charges);
+    }
+    if is_blocked || claims.is_empty() {
+        return !is_blocked;
     }
     let admission =
         if queueing == Queueing::Wait { store.take(&claims).await } else { store.reserve(&claims).await };
@@ -38,7 +51,15 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
         charge.outcome = outcome(receipt.decision(), &charge.policy.over_limit, has_passed);
         charge.receipt = Some(receipt);
     }
+    if !has_passed {
+        waive_exempt(charges);
+    }
     has_passed
+}
+
+/// A request that another limit refuses is no use of an unlimited key either.
+fn waive_exempt(charges: &mut [Charge]) {
+    charges.iter_mut().filter(|charge| charge.outcome == Outcome::Exempt).for_each(Charge::waive);
 }
 
 fn is_open(charge: &Charge) -> bool {

@@ -48,6 +48,8 @@ impl Ledger {
             ) {
                 charge.outcome = Outcome::Void;
                 self.pacers.retain(|pacer| pacer.policy.id != charge.policy.id);
+            } else if charge.outcome == Outcome::Exempt {
+                charge.waive();
             }
         }
     }
@@ -75,10 +77,11 @@ impl Ledger {
     pub(crate) fn close(&mut self, status: StatusCode, headers: &HeaderMap) -> Vec<Receipt> {
         let mut slots = Vec::new();
         for charge in &mut self.charges {
-            let Some(receipt) = charge.receipt.take() else { continue };
-            if charge.true_cost.is_none() {
+            let receipt = charge.receipt.take();
+            if charge.true_cost.is_none() && (receipt.is_some() || charge.outcome == Outcome::Exempt) {
                 charge.observe(status, headers);
             }
+            let Some(receipt) = receipt else { continue };
             match charge.true_cost {
                 Some(true_cost) => receipt.settle(true_cost),
                 None if charge.policy.counts_slots() => slots.push(receipt),

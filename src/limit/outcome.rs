@@ -63,6 +63,11 @@ impl Outcome {
         matches!(self, Self::Refused | Self::NoKey | Self::Unavailable)
     }
 
+    /// Whether the limit let the request go on to its upstream.
+    pub(crate) fn passes(self) -> bool {
+        matches!(self, Self::Passed | Self::Queued(_) | Self::Marked | Self::Shadowed | Self::Exempt)
+    }
+
     /// Whether the request was over the limit, whatever became of it.
     pub(crate) fn is_over(self) -> bool {
         matches!(self, Self::Marked | Self::Shadowed | Self::Refused | Self::FellBack)

@@ -7,7 +7,7 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use indexmap::IndexMap;
 use tollgate_limit::{Algorithm, Claim, Limit, OnFailure};
 
-use super::{Direction, Outcome, Tally};
+use super::{Direction, Metering, Outcome, Tally};
 
 #[derive(Clone)]
 pub(crate) struct Policy {
@@ -33,6 +33,8 @@ pub(crate) struct Policy {
     pub(crate) kept_for: Duration,
     pub(crate) tally: Arc<Tally>,
     pub(crate) is_counted: bool,
+    /// If it keeps use or bans.
+    pub(crate) metering: Option<Arc<Metering>>,
 }
 
 /// One set of numbers. All tiers of a limit share its buckets.
@@ -46,12 +48,18 @@ pub(crate) struct Tier {
 }
 
 /// Which of a limit's sets of numbers a request gets.
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub(crate) enum TierChoice {
     #[default]
     Ordinary,
     Plan(usize),
+    /// Among the file's.
     Override(usize),
+    /// From an override or a grant that was made while the fleet runs.
+    Given(Arc<Tier>),
+    Unlimited,
+    /// Holds when that ends, in microseconds since the Unix epoch.
+    Blocked(Option<u64>),
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -63,6 +71,23 @@ pub(crate) enum OverLimit {
     /// Holds the path to forward to.
     Fallback(String),
     Shadow,
+}
+
+impl OverLimit {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Reject => "reject",
+            Self::Queue(_) => "queue",
+            Self::Mark => "mark",
+            Self::Fallback(_) => "fallback",
+            Self::Shadow => "shadow",
+        }
+    }
+
+    /// Whether the excess goes on to the upstream.
+    pub(crate) fn is_advisory(&self) -> bool {
+        matches!(self, Self::Mark | Self::Shadow)
+    }
 }
 
 /// How the response corrects a charge.
@@ -99,32 +124,29 @@ impl Policy {
         self.plans.keys().map(String::as_str)
     }
 
-    /// The numbers for this key on this plan. `None` is unlimited.
-    pub(crate) fn tier(&self, key: &str, plan: Option<&str>) -> Option<&Tier> {
-        self.tier_for(self.choose_tier(key, plan))
-    }
-
     pub(crate) fn choose_tier(&self, key: &str, plan: Option<&str>) -> TierChoice {
         let by_plan = || self.plans.get_index_of(plan?).map(TierChoice::Plan);
         self.overrides.get_index_of(key).map(TierChoice::Override).or_else(by_plan).unwrap_or_default()
     }
 
     /// `None` is unlimited.
-    pub(crate) fn tier_for(&self, choice: TierChoice) -> Option<&Tier> {
+    pub(crate) fn tier_for<'p>(&'p self, choice: &'p TierChoice) -> Option<&'p Tier> {
         let other = match choice {
-            TierChoice::Ordinary => None,
-            TierChoice::Plan(position) => self.plans.get_index(position),
-            TierChoice::Override(position) => self.overrides.get_index(position),
+            TierChoice::Ordinary | TierChoice::Blocked(_) => None,
+            TierChoice::Plan(position) => self.plans.get_index(*position),
+            TierChoice::Override(position) => self.overrides.get_index(*position),
+            TierChoice::Given(tier) => return Some(tier),
+            TierChoice::Unlimited => return None,
         };
         other.map_or(Some(&self.own), |(_, tier)| tier.as_ref())
     }
 
     /// The plan's name or the override's position.
-    pub(crate) fn name_choice(&self, choice: TierChoice) -> (Option<&str>, Option<usize>) {
-        match choice {
-            TierChoice::Ordinary => (None, None),
+    pub(crate) fn name_choice(&self, choice: &TierChoice) -> (Option<&str>, Option<usize>) {
+        match *choice {
             TierChoice::Plan(position) => (self.plan_names().nth(position), None),
             TierChoice::Override(position) => (None, Some(position)),
+            _ => (None, None),
         }
     }
 

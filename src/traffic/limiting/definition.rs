@@ -9,10 +9,11 @@ use jiff::tz::TimeZone;
 use tollgate_config::Node;
 use tollgate_limit::MAX_TOKENS;
 
+use super::metering::{WrittenBan, read_usage};
 use super::numbers::{AlgorithmKind, FIELDS, Numbers};
 use super::treatment::Treatment;
 use crate::base::setting::{Context, parse_status};
-use crate::limit::{Direction, OverLimit, Settlement};
+use crate::limit::{Direction, OverLimit, Settlement, Usage};
 use crate::traffic::key::{Key, Part, Source, Template};
 use crate::traffic::predicate::PredicateReader;
 
@@ -37,6 +38,8 @@ pub(crate) struct Definition {
     pub(crate) allows_empty_key: Option<bool>,
     pub(crate) empty_key_status: StatusCode,
     pub(crate) treatment: Treatment,
+    pub(crate) usage: Option<Usage>,
+    pub(crate) ban: Option<WrittenBan>,
 }
 
 impl Default for Definition {
@@ -53,6 +56,8 @@ impl Default for Definition {
             allows_empty_key: None,
             empty_key_status: StatusCode::FORBIDDEN,
             treatment: Treatment::default(),
+            usage: None,
+            ban: None,
         }
     }
 }
@@ -85,11 +90,14 @@ impl Definition {
                 .value()
                 .and_then(|word| word.choice(&[("deny", false), ("allow", true)])),
             treatment: Treatment::read(node, context, predicates),
+            usage: read_usage(node),
+            ban: WrittenBan::read(&node.get("ban")),
             ..Self::default()
         };
         numbers?;
         definition.report_idle_fields(node, context);
         definition.warn_of_likely_slips(node);
+        definition.check_metering(node);
         Some(definition)
     }
 

@@ -3,26 +3,33 @@
 use std::collections::HashSet;
 
 use super::definition::Definition;
+use super::metering::WrittenBan;
 use super::numbers::Numbers;
 use super::rate::Period;
 use crate::limit::OverLimit;
 use crate::traffic::key::Key;
 
 impl Definition {
+    /// What every request costs, if no response changes it.
+    pub(crate) fn constant_cost(&self) -> Option<u64> {
+        self.fixed_cost()
+            .filter(|_| self.settlement.as_ref().is_none_or(|settlement| settlement.header.is_none()))
+    }
+
+    pub(super) fn describe_numbers(&self, numbers: Numbers) -> String {
+        numbers.over(self.numbers).describe(
+            &self.algorithm_kind,
+            self.treatment.queues(),
+            self.constant_cost(),
+        )
+    }
+
     /// "1 request per 5 s, bursts of 2, per token and path"
     pub(super) fn describe(&self, key: &Key) -> String {
-        let Definition { algorithm_kind, treatment, settlement, .. } = self;
-        let cost = self
-            .fixed_cost()
-            .filter(|_| settlement.as_ref().is_none_or(|settlement| settlement.header.is_none()));
-        let numbers =
-            |numbers: Numbers| numbers.over(self.numbers).describe(algorithm_kind, treatment.queues(), cost);
+        let Definition { treatment, settlement, .. } = self;
+        let numbers = |numbers: Numbers| self.describe_numbers(numbers);
         let overrides = treatment.overrides.iter().map(|(key, _)| key).collect::<HashSet<_>>().len();
-        let mut parts = vec![format!(
-            "{}, {}",
-            self.numbers.describe(algorithm_kind, treatment.queues(), cost),
-            key.describe()
-        )];
+        let mut parts = vec![format!("{}, {}", numbers(self.numbers), key.describe())];
         parts.extend(self.paces().map(|direction| format!("paces {}s", direction.name())));
         for (name, plan) in &self.plans {
             parts.push(format!("plan {name}: {}", plan.map_or("unlimited".into(), numbers)));
@@ -45,14 +52,18 @@ impl Definition {
         parts.extend(match treatment.over_limit.as_ref().unwrap_or(&OverLimit::Reject) {
             OverLimit::Reject => None,
             OverLimit::Queue(wait) => {
-                let wait = Period(*wait).to_string();
-                let one = if wait.starts_with(char::is_alphabetic) { "1 " } else { "" };
-                Some(format!("the excess queues (longest wait: {one}{wait})"))
+                Some(format!("the excess queues (longest wait: {})", Period(*wait).counted()))
             }
             OverLimit::Mark => Some("the excess is marked and passes".into()),
             OverLimit::Fallback(path) => Some(format!("the excess goes to {path}")),
             OverLimit::Shadow => Some("the excess is only counted".into()),
         });
+        if let Some(usage) = &self.usage {
+            parts.push(format!("use is kept for {} more windows", usage.keep));
+            let at = usage.notify.iter().flat_map(|notify| &notify.at).map(|percent| format!("{percent}%"));
+            parts.extend(at.reduce(|all, one| format!("{all}, {one}")).map(|at| format!("notices at {at}")));
+        }
+        parts.extend(self.ban.map(WrittenBan::describe));
         parts.join("; ")
     }
 }

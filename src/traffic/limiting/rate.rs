@@ -53,6 +53,14 @@ impl WrittenRate {
 /// "5 s", "minute" or "250 ms": what follows "per".
 pub(crate) struct Period(pub(crate) Duration);
 
+impl Period {
+    /// "1 minute", where the period stands alone.
+    pub(crate) fn counted(&self) -> String {
+        let text = self.to_string();
+        if text.starts_with(char::is_alphabetic) { format!("1 {text}") } else { text }
+    }
+}
+
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let units = [

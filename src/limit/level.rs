@@ -1,0 +1,133 @@
+//! Reading and topping up one bucket. A bucket does not know its plan, and whoever asks may not know it either.
+
+use std::time::Duration;
+
+use tollgate_limit::{Algorithm, Limit, MAX_TOKENS, Rate, Store, StoreError};
+
+use super::{Policy, Tier, TierChoice};
+
+/// Next to no refill.
+const STANDSTILL: Rate = Rate { tokens: 1, period: Duration::from_secs(3650 * 86_400) };
+
+/// What a bucket holds.
+pub(crate) struct Level {
+    /// False if it is as good as new under every plan.
+    pub(crate) exists: bool,
+    pub(crate) remaining: u64,
+    pub(crate) capacity: u64,
+    /// Spent beyond empty.
+    pub(crate) debt: u64,
+    pub(crate) reset_after: Duration,
+}
+
+/// The same buckets under other numbers. A window keeps its length.
+fn resized(limit: &Limit, rate: Rate, burst: u64) -> Limit {
+    let algorithm = match limit.algorithm().clone() {
+        Algorithm::TokenBucket { .. } | Algorithm::SteppedBucket { .. } => {
+            Algorithm::TokenBucket { rate, burst }
+        }
+        Algorithm::LeakyBucket { .. } => Algorithm::LeakyBucket { rate, burst },
+        Algorithm::SlidingWindow { rate } => {
+            Algorithm::SlidingWindow { rate: Rate { tokens: burst, ..rate } }
+        }
+        Algorithm::FixedWindow { window, zone, .. } => Algorithm::FixedWindow { quota: burst, window, zone },
+        _ => return limit.clone(),
+    };
+    Limit::new(limit.name(), algorithm).unwrap_or_else(|_| limit.clone())
+}
+
+fn bucket_rate(limit: &Limit) -> Option<Rate> {
+    match *limit.algorithm() {
+        Algorithm::TokenBucket { rate, .. } | Algorithm::LeakyBucket { rate, .. } => Some(rate),
+        _ => None,
+    }
+}
+
+/// What a bucket held at its last charge; for a window, `MAX_TOKENS` less its count. `None` if there is none.
+async fn stored(store: &Store, limit: &Limit, key: &str) -> Result<Option<u64>, StoreError> {
+    let unbounded = resized(limit, STANDSTILL, MAX_TOKENS);
+    let decision = store.peek(&unbounded, key).await?;
+    Ok(Some(decision.remaining)
+        .filter(|left| *left < unbounded.capacity() || !decision.reset_after.is_zero()))
+}
+
+impl Level {
+    pub(crate) async fn read(store: &Store, limit: &Limit, key: &str) -> Result<Self, StoreError> {
+        let stored = stored(store, limit, key).await?;
+        let (decision, capacity) = (store.peek(limit, key).await?, limit.capacity());
+        let missing = match (limit.algorithm(), bucket_rate(limit)) {
+            _ if decision.remaining > 0 => 0,
+            (_, Some(rate)) => (decision.reset_after.as_secs_f64() * rate.tokens as f64
+                / rate.period.as_secs_f64())
+            .round() as u64,
+            (Algorithm::FixedWindow { .. } | Algorithm::SlidingWindow { .. }, _) => {
+                stored.map_or(0, |left| MAX_TOKENS - left)
+            }
+            _ => 0,
+        };
+        Ok(Self {
+            exists: stored.is_some(),
+            remaining: decision.remaining,
+            capacity,
+            debt: missing.saturating_sub(capacity),
+            reset_after: decision.reset_after,
+        })
+    }
+
+    /// What is left, less what is owed.
+    fn balance(&self) -> i64 {
+        self.remaining as i64 - self.debt as i64
+    }
+}
+
+impl Policy {
+    /// The smallest plan that could have left a bucket as full as it is, where `choice` could not have.
+    pub(crate) async fn evident_choice(
+        &self,
+        store: &Store,
+        key: &str,
+        choice: TierChoice,
+    ) -> Result<TierChoice, StoreError> {
+        let tier = self.tier_for(&choice).filter(|tier| bucket_rate(&tier.limit).is_some());
+        let Some(tier) = tier.filter(|_| matches!(choice, TierChoice::Ordinary) && !self.plans.is_empty())
+        else {
+            return Ok(choice);
+        };
+        let level = stored(store, &tier.limit, key).await?.filter(|level| *level > tier.limit.capacity());
+        let plans = self
+            .plans
+            .values()
+            .enumerate()
+            .filter_map(|(at, plan)| Some((plan.as_ref()?.limit.capacity(), at)));
+        let plan = plans.filter(|(capacity, _)| level.is_some_and(|level| level <= *capacity)).min();
+        Ok(plan.map_or(choice, |(_, position)| TierChoice::Plan(position)))
+    }
+
+    /// The fastest refill and the largest burst of any plan. A write under these lowers no key's level.
+    fn most_generous(&self, tier: &Tier) -> Limit {
+        let tiers = || self.plans.values().flatten().chain([tier]);
+        let fastest = tiers()
+            .max_by(|one, other| one.per_second.unwrap_or(0.0).total_cmp(&other.per_second.unwrap_or(0.0)));
+        let burst = tiers().map(|tier| tier.limit.capacity()).max();
+        match fastest.and_then(|tier| bucket_rate(&tier.limit)).zip(burst) {
+            Some((rate, burst)) => resized(&tier.limit, rate, burst).kept_for(self.kept_for),
+            None => tier.limit.clone(),
+        }
+    }
+}
+
+/// Gives by how much the level rose. Where `tier` is only a guess, no plan's level is cut to it.
+pub(crate) async fn grant(
+    store: &Store,
+    (policy, tier, is_guess): (&Policy, &Tier, bool),
+    key: &str,
+    tokens: u64,
+) -> Result<u64, StoreError> {
+    let before = Level::read(store, &tier.limit, key).await?;
+    let is_larger = bucket_rate(&tier.limit).is_some()
+        && stored(store, &tier.limit, key).await?.is_some_and(|level| level > before.capacity);
+    let limit = if is_guess || is_larger { policy.most_generous(tier) } else { tier.limit.clone() };
+    store.grant(&limit, key, tokens).await?;
+    let after = Level::read(store, &tier.limit, key).await?;
+    Ok((after.balance() - before.balance()).clamp(0, tokens.min(MAX_TOKENS) as i64) as u64)
+}
