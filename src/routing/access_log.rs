@@ -97,7 +97,7 @@ impl AccessLog {
     }
 
     fn describe(&self, charge: &Charge) -> LoggedCharge {
-        let (plan, overridden) = charge.policy.name_choice(charge.choice);
+        let (plan, overridden) = charge.policy.name_choice(&charge.choice);
         LoggedCharge {
             name: charge.policy.name.as_str().into(),
             outcome: charge.outcome.name().into(),

@@ -22,6 +22,7 @@ mod retry;
 mod rewrite;
 mod scripts;
 mod secure_headers;
+mod show_limits;
 mod size;
 mod status;
 

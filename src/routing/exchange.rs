@@ -4,6 +4,7 @@ use futures_util::future::LocalBoxFuture;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, FORWARDED, HOST, ORIGIN, TE, UPGRADE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use smallvec::SmallVec;
+use tollgate_limit::Store;
 
 use crate::routing::route::Route;
 use crate::routing::table::Table;
@@ -220,6 +221,10 @@ impl<M: Mode> Runner for Exchange<'_, M> {
 
     fn client(&self) -> &Client {
         &self.table.client
+    }
+
+    fn store(&self) -> &Store {
+        self.mode.store()
     }
 
     fn is_live(&self) -> bool {

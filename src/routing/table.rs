@@ -15,6 +15,7 @@ pub(crate) use self::actuator::{Actuator, ActuatorPort, Endpoint};
 pub(crate) use self::bounds::Bounds;
 pub(crate) use self::metrics::MetricSettings;
 pub(crate) use self::overload::Overload;
+use crate::limit::Meter;
 use crate::routing::route::Routes;
 use crate::traffic::access::{Access, Permission};
 use crate::traffic::auth::Authentication;
@@ -40,6 +41,10 @@ pub(crate) struct Table {
     pub(crate) overload: Overload,
     pub(crate) actuator: Actuator,
     pub(crate) metrics: MetricSettings,
+    /// The same in every table of a process.
+    pub(crate) meter: Arc<Meter>,
+    /// Of what all nodes should have alike.
+    pub(crate) digest: String,
 }
 
 pub(crate) struct Instance {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
+use tollgate_limit::Store;
 
 pub use self::arguments::Arguments;
 use crate::traffic::limiting::{Gate, keep_marks};
@@ -85,6 +86,8 @@ pub(crate) trait Runner {
 
     fn client(&self) -> &Client;
 
+    fn store(&self) -> &Store;
+
     fn is_live(&self) -> bool;
 
     fn note(&self, note: String);
@@ -146,6 +149,10 @@ impl<'a> Next<'a> {
 
     pub(crate) fn client(&self) -> &'a Client {
         self.runner.client()
+    }
+
+    pub(crate) fn store(&self) -> &'a Store {
+        self.runner.store()
     }
 
     /// False under `explain` and `replay`, which must call nothing outside.

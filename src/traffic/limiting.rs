@@ -3,18 +3,23 @@
 mod definition;
 mod describe;
 mod gate;
+mod metering;
 mod numbers;
+mod overrides;
 mod rate;
 mod reader;
 mod report;
 mod request_limit;
+mod terms;
 mod treatment;
 
 pub(crate) use definition::{Cost, Definition};
 pub(crate) use gate::{EXCEEDED, Excess, Gate, LimitMode, Round, judge_conditions, keep_marks};
 pub(crate) use numbers::{AlgorithmKind, Numbers};
+pub(crate) use overrides::{Grant, InForce, KeyOverride};
 pub(crate) use rate::WrittenRate;
 pub(crate) use reader::{Layout, LimitReader};
 pub(crate) use report::{HeaderStyle, SpringHeaders, TOO_MANY, add_retry_after};
 pub(crate) use request_limit::{Ask, RequestLimit};
+pub(crate) use terms::Terms;
 pub(crate) use treatment::{Treatment, read_on_failure};

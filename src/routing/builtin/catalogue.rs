@@ -4,13 +4,13 @@ use tollgate_config::{Call, nearest};
 
 use super::{
     Built, Scope, circuit_breaker, forward_auth, jwt, local_cache, query, redis_lookup, request_headers,
-    respond, response_body, response_headers, retry, rewrite, secure_headers, size, status,
+    respond, response_body, response_headers, retry, rewrite, secure_headers, show_limits, size, status,
 };
 use crate::base::setting::Context;
 
 type Build = fn(&Call<'_>, &Scope<'_, '_>) -> Built;
 
-pub(super) const BUILT_IN: [(&str, Build); 39] = [
+pub(super) const BUILT_IN: [(&str, Build); 40] = [
     ("AddRequestHeader", request_headers::add),
     ("AddRequestHeadersIfNotPresent", request_headers::add_if_absent),
     ("AddRequestParameter", query::add),
@@ -49,6 +49,7 @@ pub(super) const BUILT_IN: [(&str, Build); 39] = [
     ("SetRequestUri", rewrite::set_uri),
     ("SetResponseHeader", response_headers::set),
     ("SetStatus", status::set),
+    ("ShowLimits", show_limits::show_limits),
     ("StripPrefix", rewrite::strip_prefix),
 ];
 
@@ -57,8 +58,8 @@ const AUTHENTICATION_WORDS: [&str; 10] =
     ["auth", "jwt", "secur", "login", "token", "apikey", "signature", "permission", "role", "verif"];
 
 /// Filters that give a route with no upstream something to answer.
-pub(super) const ANSWERING: [&str; 5] =
-    ["RedirectTo", "RequestHeaderToRequestUri", "Respond", "SetRequestUri", "SetStatus"];
+pub(super) const ANSWERING: [&str; 6] =
+    ["RedirectTo", "RequestHeaderToRequestUri", "Respond", "SetRequestUri", "SetStatus", "ShowLimits"];
 
 /// Filters that Spring runs at a fixed place, wherever they are listed.
 pub(super) fn fixed_order(name: &str) -> Option<i32> {

@@ -50,6 +50,8 @@ pub(crate) struct Scope<'c, 'a> {
     /// The names of its `RedisLookup` filters, and those that its other filters read.
     pub(super) lookups: RefCell<Vec<String>>,
     lookups_read: RefCell<Vec<(String, Origin)>>,
+    /// The limits that its `ShowLimits` answers for, and that it therefore does not charge.
+    pub(super) shown: RefCell<Vec<Arc<RequestLimit>>>,
     /// Which list is being read, and how many limiters it has had.
     limiters: Cell<(&'static str, usize)>,
     is_whole: Cell<bool>,
@@ -70,6 +72,7 @@ impl<'c, 'a> Scope<'c, 'a> {
             forwards: Cell::new(false),
             cache: RefCell::default(),
             lookups: RefCell::default(),
+            shown: RefCell::default(),
             lookups_read: RefCell::default(),
             limiters: Cell::new(("", 0)),
             is_whole: Cell::new(true),
@@ -156,12 +159,16 @@ impl<'c, 'a> Scope<'c, 'a> {
         steps.sort_by_key(|(order, name, _)| (*order, name != CACHE));
 
         let mut chain = Chain { cache: self.cache.take(), ..Chain::default() };
-        for (_, name, step) in steps {
+        let shown = self.shown.take();
+        for (_, name, mut step) in steps {
+            if let Step::Limits(Gate(limits)) = &mut step {
+                limits.retain(|limit| !shown.iter().any(|shown| Arc::ptr_eq(shown, limit)));
+            }
             chain.may_answer |= ANSWERING.contains(&name.as_str()) || settings.is_code(&name);
             chain.names.push(name);
             chain.add(step);
         }
-        self.warn_of_absent_lookups(&chain.limits);
+        self.warn_of_absent_lookups(&[&chain.limits[..], &shown].concat());
         let falls_back =
             chain.limits.iter().any(|limit| matches!(limit.policy.over_limit, OverLimit::Fallback(_)));
         chain.forwards = falls_back || forward_to.is_some() || self.forwards.get();

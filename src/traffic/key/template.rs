@@ -131,13 +131,44 @@ impl Template {
         Ok(Some(text))
     }
 
-    pub(super) fn describe(&self) -> String {
-        let describe = |hole: &Hole| {
-            let mut names: Vec<_> = hole.sources().map(Source::describe).collect();
-            names.dedup();
-            names.join(" or ")
+    /// "<token>-<path>"
+    pub(crate) fn form(&self) -> String {
+        let part = |part: &Part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Hole(hole) => format!("<{}>", hole.describe()),
         };
-        let holes: Vec<_> = self.holes().map(describe).collect();
+        self.parts.iter().map(part).collect()
+    }
+
+    /// The key of someone who typed its parts as a client would send them. `None` if the text has another form.
+    pub(crate) fn modify(&self, typed: &str) -> Option<String> {
+        let (mut key, mut rest) = (String::new(), typed);
+        for (position, part) in self.parts.iter().enumerate() {
+            match (part, self.parts.get(position + 1)) {
+                (Part::Text(text), _) => {
+                    rest = rest.strip_prefix(text.as_str())?;
+                    key += text;
+                }
+                (Part::Hole(_), Some(Part::Hole(_))) => return None,
+                (Part::Hole(Hole(choices)), next) => {
+                    let end = if let Some(Part::Text(next)) = next {
+                        rest.find(next.as_str())?
+                    } else {
+                        rest.len()
+                    };
+                    let mut modifiers = choices.first().into_iter().flat_map(|choice| &choice.1);
+                    key += &modifiers
+                        .try_fold(rest[..end].to_owned(), |text, modifier| modifier.apply(&text))
+                        .ok()?;
+                    rest = &rest[end..];
+                }
+            }
+        }
+        Some(key).filter(|key| rest.is_empty() && !key.is_empty())
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let holes: Vec<_> = self.holes().map(Hole::describe).collect();
         if holes.is_empty() { "shared by all".into() } else { format!("per {}", holes.join(" and ")) }
     }
 }
@@ -166,6 +197,12 @@ impl Hole {
 
     pub(crate) fn sources(&self) -> impl Iterator<Item = &Source> {
         self.0.iter().map(|choice| &choice.0)
+    }
+
+    fn describe(&self) -> String {
+        let mut names: Vec<_> = self.sources().map(Source::describe).collect();
+        names.dedup();
+        names.join(" or ")
     }
 
     pub(crate) fn fill<'r>(

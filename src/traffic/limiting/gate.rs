@@ -131,9 +131,7 @@ impl Gate {
                 continue;
             }
             match mode.ask(limit, request, route).await {
-                Some(Ok(Some(Ask { key, choice, cost }))) => {
-                    request.ledger.charges.push(Charge::new(limit.local_policy(), key, choice, cost));
-                }
+                Some(Ok(Some(ask))) => request.ledger.charges.push(limit.charge(ask, mode.store())),
                 Some(asked) => without_key(limit, request, asked.err(), mode)?,
                 None => continue,
             }
@@ -183,7 +181,10 @@ impl Gate {
             limit.report(charge, &mut request.reply_headers);
             // If waiting cannot cure one of them, it cannot cure the request.
             wait = wait.zip(retry_after(charge)).map(|(longest, wait)| longest.max(wait));
-            refusal = match (refusal, &limit.policy.over_limit) {
+            // An override may reject where the file falls back, but never the other way round.
+            let falls_back = !charge.is_blocked() && charge.policy.over_limit == limit.policy.over_limit;
+            refusal = match (refusal, if falls_back { &limit.policy.over_limit } else { &OverLimit::Reject })
+            {
                 (Refusal::Answer(first, _), _) => Refusal::Answer(first, wait),
                 (Refusal::StoreDown, OverLimit::Fallback(path)) => Refusal::FallBack(path),
                 (earlier, OverLimit::Fallback(_)) => earlier,
@@ -220,7 +221,10 @@ fn turn_back(request: &mut Request, reported: usize) {
 /// A rate in bytes charges as the body flows, so its last charge is not for the store to decide now.
 async fn start_pacing(request: &mut Request, store: &Store) -> Result<(), Stop> {
     let Some(charge) = request.ledger.charges.last_mut() else { return Ok(()) };
-    let Some((tier, key)) = charge.tier().filter(|tier| tier.limit.capacity() > 0).zip(charge.key.as_ref())
+    let Some((tier, key)) = charge
+        .tier()
+        .filter(|tier| tier.limit.capacity() > 0 && !charge.is_blocked())
+        .zip(charge.key.as_ref())
     else {
         return Ok(());
     };
@@ -241,7 +245,7 @@ fn without_key(
     unreadable: Option<Stop>,
     mode: &impl LimitMode,
 ) -> Result<(), Stop> {
-    let (policy, definition) = (limit.local_policy(), &limit.definition);
+    let (policy, definition) = (&limit.policy_in_force(), &limit.definition);
     if policy.over_limit == OverLimit::Shadow
         || unreadable.is_none() && definition.allows_empty_key == Some(true)
     {

@@ -65,9 +65,10 @@ impl<'a> LimitReader<'a> {
         let names =
             ["names", "name", "limits", "limit"].map(|field| call.list(field).unwrap_or_default()).concat();
         if names.is_empty() {
+            let filter = call.name().text();
             call.name().error(
-                "Limit names no limit",
-                "write for example Limit=api, and declare tollgate.limits.api",
+                format!("{filter} names no limit"),
+                format!("write for example {filter}=api, and declare tollgate.limits.api"),
             );
         }
         let declared = |value: &Value<'_>| {

@@ -85,29 +85,31 @@ impl HeaderStyle {
 
 /// When to come back, in seconds. Nobody knows when a slot will come free.
 pub(super) fn retry_after(charge: &Charge) -> Option<u64> {
-    let (tier, decision) = charge.tier().zip(charge.decision())?;
-    let is_slot = matches!(tier.limit.algorithm(), Algorithm::Concurrency { slots: 1.. });
-    decision.retry_after.map(|wait| seconds(wait).max(1)).or(is_slot.then_some(1))
+    let is_slot = matches!(charge.tier()?.limit.algorithm(), Algorithm::Concurrency { slots: 1.. });
+    let is_slot = is_slot && !charge.is_blocked();
+    charge.retry_after().map(|wait| seconds(wait).max(1)).or(is_slot.then_some(1))
 }
 
 impl RequestLimit {
     pub(super) fn report(&self, charge: &Charge, headers: &mut Vec<(HeaderName, HeaderValue)>) {
-        let Some((tier, decision)) = charge.tier().zip(charge.decision()) else { return };
+        let Some(tier) = charge.tier() else { return };
+        let (outcome, remaining, reset_after) = match charge.decision() {
+            Some(decision) => (decision.outcome, decision.remaining, Some(decision.reset_after)),
+            None if charge.is_blocked() => (Answer::Refused, 0, None),
+            None => return,
+        };
         headers.reserve(tier.headers.len() + 1);
         // While the store is away and the policy is to allow, nobody knows what is left.
-        if decision.outcome != Answer::Unchecked {
+        if outcome != Answer::Unchecked {
             headers.extend(match &self.header_style {
-                HeaderStyle::Spring(names) => {
-                    Some((names.remaining.clone(), number_value(decision.remaining)))
-                }
-                HeaderStyle::Remaining(name) => Some((name.clone(), number_value(decision.remaining))),
+                HeaderStyle::Spring(names) => Some((names.remaining.clone(), number_value(remaining))),
+                HeaderStyle::Remaining(name) => Some((name.clone(), number_value(remaining))),
                 HeaderStyle::Ietf(name) => {
-                    let wait = retry_after(charge).filter(|_| decision.outcome == Answer::Refused);
-                    let wait = tier.per_second.map(|_| wait.unwrap_or(seconds(decision.reset_after)));
-                    let (mut remaining, mut time) = (itoa::Buffer::new(), itoa::Buffer::new());
+                    let wait = retry_after(charge).filter(|_| outcome == Answer::Refused);
+                    let wait = tier.per_second.and(wait.or(reset_after.map(seconds)));
+                    let (mut left, mut time) = (itoa::Buffer::new(), itoa::Buffer::new());
                     let (label, time) = wait.map_or(("", ""), |wait| (";t=", time.format(wait)));
-                    let text =
-                        ["\"", name, "\";r=", remaining.format(decision.remaining), label, time].concat();
+                    let text = ["\"", name, "\";r=", left.format(remaining), label, time].concat();
                     text.try_into().ok().map(|value| (RATE_LIMIT.clone(), value))
                 }
                 HeaderStyle::Silent => None,

@@ -9,9 +9,10 @@ use tollgate_limit::Limit;
 
 use super::definition::{Cost, Definition};
 use super::numbers::{InvalidNumbers, Numbers};
+use super::overrides::Overrides;
 use super::report::HeaderStyle;
 use crate::base::setting::Context;
-use crate::limit::{Policy, Tally, Tier, TierChoice, parse_cost};
+use crate::limit::{Meter, Metering, Policy, Tally, Tier, TierChoice, parse_cost};
 use crate::traffic::key::{Key, Part, Source, Template};
 use crate::traffic::message::{Failure, Request, Stop};
 
@@ -22,6 +23,7 @@ pub(crate) struct RequestLimit {
     pub(crate) key: Key,
     pub(crate) definition: Definition,
     pub(super) header_style: HeaderStyle,
+    pub(super) overrides: Overrides,
 }
 
 /// What a request asks of a limit.
@@ -29,6 +31,68 @@ pub(crate) struct Ask {
     pub(crate) key: CompactString,
     pub(crate) choice: TierChoice,
     pub(crate) cost: u64,
+}
+
+impl Definition {
+    pub(super) fn tier(
+        &self,
+        numbers: Numbers,
+        stored_as: &str,
+        header_style: &HeaderStyle,
+    ) -> Result<Tier, InvalidNumbers> {
+        if numbers.is_bytes() != self.numbers.is_bytes() {
+            return Err((
+                "mixes rates in bytes with rates in requests".into(),
+                "write all as sizes, or none",
+            ));
+        }
+        let limit = Limit::new(stored_as, numbers.algorithm(&self.algorithm_kind, self.treatment.queues())?);
+        let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?.kept_for(self.time_to_forget());
+        let per_second = numbers.rate.map(|rate| rate.tokens as f64 / rate.period().as_secs_f64());
+        Ok(Tier { headers: header_style.fixed_headers(numbers, &limit, &self.cost), limit, per_second })
+    }
+
+    /// It has no id yet, and counts nothing.
+    pub(super) fn policy(
+        &self,
+        name: String,
+        stored_as: &str,
+        header_style: &HeaderStyle,
+        tally: Arc<Tally>,
+    ) -> Result<Policy, InvalidNumbers> {
+        let tier = |numbers| self.tier(numbers, stored_as, header_style);
+        let tiers = |kind: &str, all: &[(String, Option<Numbers>)]| {
+            let one = |(name, numbers): &(String, Option<Numbers>)| {
+                let tier = numbers.map(|numbers| tier(numbers.over(self.numbers))).transpose();
+                Ok((
+                    name.clone(),
+                    tier.map_err(|(why, help)| (format!("{why}, in one of its {kind}"), help))?,
+                ))
+            };
+            all.iter().map(one).collect::<Result<IndexMap<_, _>, InvalidNumbers>>()
+        };
+        let key = self.key.clone().unwrap_or_else(Key::shared);
+        let variable =
+            |source: &Source| if let Source::Variable(name) = source { Some(name.clone()) } else { None };
+        Ok(Policy {
+            own: tier(self.numbers)?,
+            plans: tiers("plans", &self.plans)?,
+            overrides: Arc::new(tiers("overrides", &self.treatment.overrides)?),
+            id: 0,
+            description: self.describe(&key),
+            over_limit: self.treatment.over_limit.clone().unwrap_or_default(),
+            on_failure: self.treatment.on_failure,
+            settlement: self.settlement.clone(),
+            direction: self.paces(),
+            fixed_cost: self.fixed_cost(),
+            key_variables: key.templates().iter().flat_map(Template::sources).filter_map(variable).collect(),
+            kept_for: self.time_to_forget(),
+            tally,
+            is_counted: false,
+            metering: None,
+            name,
+        })
+    }
 }
 
 impl RequestLimit {
@@ -39,51 +103,27 @@ impl RequestLimit {
         header_style: HeaderStyle,
         context: &Context<'_>,
     ) -> Result<Self, InvalidNumbers> {
-        let Definition { algorithm_kind, treatment, cost, .. } = &definition;
-        let kept_for = definition.time_to_forget();
-        let tier = |numbers: Numbers| {
-            if numbers.is_bytes() != definition.numbers.is_bytes() {
-                return Err((
-                    "mixes rates in bytes with rates in requests".into(),
-                    "write all as sizes, or none",
-                ));
-            }
-            let limit = Limit::new(stored_as, numbers.algorithm(algorithm_kind, treatment.queues())?);
-            let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?.kept_for(kept_for);
-            let per_second = numbers.rate.map(|rate| rate.tokens as f64 / rate.period().as_secs_f64());
-            Ok(Tier { headers: header_style.fixed_headers(numbers, &limit, cost), limit, per_second })
-        };
-        let tiers = |kind: &str, all: &[(String, Option<Numbers>)]| {
-            let one = |(name, numbers): &(String, Option<Numbers>)| {
-                let tier = numbers.map(|numbers| tier(numbers.over(definition.numbers))).transpose();
-                Ok((
-                    name.clone(),
-                    tier.map_err(|(why, help)| (format!("{why}, in one of its {kind}"), help))?,
-                ))
-            };
-            all.iter().map(one).collect::<Result<IndexMap<_, _>, InvalidNumbers>>()
-        };
+        let tally = context.state.get(&name, Tally::default);
+        let mut policy = definition.policy(name, stored_as, &header_style, tally)?;
+        policy.is_counted = context.counts_limits;
+        if !context.is_lenient && (definition.usage.is_some() || definition.ban.is_some()) {
+            policy.metering = Some(Arc::new(Metering {
+                name: policy.name.as_str().into(),
+                limit: policy.own.limit.clone(),
+                usage: definition.usage.clone(),
+                ban: definition.ban.and_then(|ban| ban.compile(&policy.name)),
+                meter: context.state.get("", Meter::default),
+            }));
+        }
         let key = definition.key.clone().unwrap_or_else(Key::shared);
-        let variable =
-            |source: &Source| if let Source::Variable(name) = source { Some(name.clone()) } else { None };
-        let policy = Policy {
-            own: tier(definition.numbers)?,
-            plans: tiers("plans", &definition.plans)?,
-            overrides: Arc::new(tiers("overrides", &treatment.overrides)?),
-            id: 0,
-            description: definition.describe(&key),
-            over_limit: treatment.over_limit.clone().unwrap_or_default(),
-            on_failure: treatment.on_failure,
-            settlement: definition.settlement.clone(),
-            direction: definition.paces(),
-            fixed_cost: definition.fixed_cost(),
-            key_variables: key.templates().iter().flat_map(Template::sources).filter_map(variable).collect(),
-            kept_for,
-            tally: context.state.get(&name, Tally::default),
-            is_counted: context.is_metered,
-            name,
-        };
-        Ok(Self { policy, copies: OnceLock::new(), key, definition, header_style })
+        Ok(Self {
+            policy,
+            copies: OnceLock::new(),
+            key,
+            definition,
+            header_style,
+            overrides: Overrides::default(),
+        })
     }
 
     /// This thread's copy.

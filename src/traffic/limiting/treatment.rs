@@ -15,8 +15,8 @@ use crate::traffic::message::Request;
 use crate::traffic::page::Page;
 use crate::traffic::predicate::{Conditions, PredicateReader, Role};
 
-const DEFAULT_WAIT: Duration = Duration::from_secs(1);
-const MAX_WAIT: Duration = Duration::from_secs(3600);
+pub(super) const DEFAULT_WAIT: Duration = Duration::from_secs(1);
+pub(super) const MAX_WAIT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Default)]
 pub(crate) struct Treatment {

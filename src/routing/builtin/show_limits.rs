@@ -1,0 +1,75 @@
+//! `ShowLimits`: a caller's own standing under some limits.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::HeaderValue;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE};
+use serde_json::{Value, json};
+use tollgate_config::Call;
+
+use super::{Built, Scope};
+use crate::limit::TierChoice;
+use crate::traffic::filter::{Filter, FilterStep, Next};
+use crate::traffic::key::{Source, Template};
+use crate::traffic::limiting::RequestLimit;
+use crate::traffic::message::{Failure, Request, Response, Stop};
+
+struct ShowLimits(Vec<Arc<RequestLimit>>);
+
+pub(super) fn show_limits(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
+    let limits = scope.filters.limits.apply(call, scope.context)?;
+    for limit in &limits {
+        let mut sources = limit.key.templates().iter().flat_map(Template::sources);
+        if sources.any(|source| matches!(source, Source::Route | Source::Path | Source::Method)) {
+            let name = &limit.policy.name;
+            let message = format!(
+                "the key of {name} differs by route, path or method, so this route has another bucket"
+            );
+            call.name().warn(message, "show a limit whose key names only the caller");
+        }
+    }
+    scope.shown.borrow_mut().extend(limits.iter().cloned());
+    let note = format!("the route {} answers with the caller's standing", scope.route_id);
+    FilterStep::new(ShowLimits(limits)).noting(move |_| Some(note.clone())).into()
+}
+
+async fn standing(
+    limit: &RequestLimit,
+    request: &mut Request,
+    next: Next<'_>,
+) -> Result<Option<Value>, Stop> {
+    let Some(ask) = limit.ask(request, next.route_id()).await? else {
+        let is_allowed = limit.definition.allows_empty_key == Some(true);
+        return if is_allowed { Ok(None) } else { Err(Stop::status(limit.definition.empty_key_status)) };
+    };
+    let (policy, choice) = limit.in_force_for(&ask.key, ask.choice, next.store());
+    let (tier, is_blocked) = (policy.tier_for(&choice), matches!(choice, TierChoice::Blocked(_)));
+    let decision = match tier.filter(|_| !is_blocked) {
+        Some(tier) => Some(next.store().peek(&tier.limit, &ask.key).await.map_err(|_| Failure::StoreDown)?),
+        None => None,
+    };
+    Ok(Some(json!({
+        "name": policy.name,
+        "unlimited": tier.is_none(),
+        "blocked": is_blocked,
+        "remaining": tier.map(|_| decision.map_or(0, |decision| decision.remaining)),
+        "capacity": tier.map(|tier| tier.limit.capacity()),
+        "reset_after_ms": decision.map(|decision| decision.reset_after.as_micros().div_ceil(1000) as u64),
+    })))
+}
+
+#[async_trait(?Send)]
+impl Filter for ShowLimits {
+    async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
+        let mut limits = Vec::new();
+        for limit in &self.0 {
+            limits.extend(standing(limit, request, next).await?);
+        }
+        let mut response = Response::new(json!({"limits": limits}).to_string().into());
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        request.stamp(&mut response);
+        Ok(response)
+    }
+}

@@ -1,0 +1,205 @@
+//! What an override says, and what that makes of a limit. It is judged by the rules of the file.
+
+use std::sync::Arc;
+
+use compact_str::{CompactString, ToCompactString};
+use serde::{Deserialize, Serialize};
+use tollgate_config::{Node, Properties};
+use tollgate_limit::Window;
+
+use super::numbers::{AlgorithmKind, InvalidNumbers, Numbers};
+use super::treatment::{DEFAULT_WAIT, MAX_WAIT};
+use super::{Definition, RequestLimit};
+use crate::limit::{OverLimit, Policy, TierChoice};
+
+/// As the API takes it and Redis keeps it.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub(crate) struct Terms {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rate: Option<Scalar>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    burst: Option<Scalar>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    concurrency: Option<Scalar>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    over_limit: Option<CompactString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_wait: Option<Scalar>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plan: Option<CompactString>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    blocked: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unlimited: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged, expecting = "expected a whole number from 0, or text")]
+enum Scalar {
+    Number(u64),
+    Text(CompactString),
+}
+
+/// A limit as an override of the whole of it leaves it.
+pub(crate) struct Variant {
+    pub(crate) policy: Arc<Policy>,
+    pub(super) definition: Definition,
+}
+
+fn invalid((why, help): InvalidNumbers) -> String {
+    format!("with that, the limit {why}; {help}").trim_end_matches("; ").into()
+}
+
+impl Terms {
+    pub(crate) fn blocked() -> Self {
+        Self { blocked: true, ..Self::default() }
+    }
+
+    fn has_numbers(&self) -> bool {
+        self.rate.is_some() || self.burst.is_some() || self.concurrency.is_some()
+    }
+
+    /// Has `read` take the fields as it would a file's.
+    fn read<T>(&self, read: impl FnOnce(&Node<'_>) -> Option<T>) -> Result<T, String> {
+        let text = |scalar: &Scalar| match scalar {
+            Scalar::Number(number) => number.to_compact_string(),
+            Scalar::Text(text) => text.clone(),
+        };
+        let fields = [
+            ("rate", self.rate.as_ref().map(text)),
+            ("burst", self.burst.as_ref().map(text)),
+            ("concurrency", self.concurrency.as_ref().map(text)),
+            ("over-limit", self.over_limit.clone()),
+            ("max-wait", self.max_wait.as_ref().map(text)),
+        ];
+        if let Some((name, _)) =
+            fields.iter().find(|(_, text)| text.as_ref().is_some_and(|text| text.trim().is_empty()))
+        {
+            return Err(format!("{name} is blank; leave it out"));
+        }
+        let given = fields.into_iter().filter_map(|(name, text)| Some((name.into(), text?.into())));
+        let properties = Properties::literal("the override", given);
+        let outcome = read(&properties.root());
+        match (outcome, properties.problems().first()) {
+            (_, Some(problem)) => {
+                Err(format!("{}; {}", problem.message, problem.help).trim_end_matches("; ").into())
+            }
+            (outcome, None) => outcome.ok_or_else(|| "it cannot be read".into()),
+        }
+    }
+
+    fn numbers(&self, definition: &Definition) -> Result<Numbers, String> {
+        let numbers = self.read(Numbers::read)?;
+        let (window, own) =
+            (numbers.rate.map(|rate| rate.window), definition.numbers.rate.map(|rate| rate.window));
+        let is_per_second = window == Some(Window::Every(std::time::Duration::from_secs(1)));
+        match definition.algorithm_kind {
+            _ if window.is_none() || window == own => Ok(numbers.over(definition.numbers)),
+            AlgorithmKind::FixedWindow(_) if definition.usage.is_some() => {
+                Err("this limit keeps use by its window, so the rate must have the same period".into())
+            }
+            AlgorithmKind::SpringLayout if !is_per_second => {
+                Err("Spring's Redis layout needs a rate per second".into())
+            }
+            _ => Ok(numbers.over(definition.numbers)),
+        }
+    }
+
+    fn over_limit(&self, definition: &Definition) -> Result<Option<OverLimit>, String> {
+        let own = definition.treatment.over_limit.clone();
+        let wait = if let Some(OverLimit::Queue(wait)) = own { wait } else { DEFAULT_WAIT };
+        let mut choices = vec![OverLimit::Reject, OverLimit::Queue(wait), OverLimit::Mark, OverLimit::Shadow];
+        if definition.numbers.is_bytes() {
+            choices = vec![OverLimit::Reject, OverLimit::Shadow];
+        }
+        choices.extend(own.clone().filter(|own| matches!(own, OverLimit::Fallback(_))));
+        let choices: Vec<_> = choices.into_iter().map(|choice| (choice.name(), choice)).collect();
+        let chosen = self.read(|node| {
+            node.get("over-limit").value().map_or(Some(own), |word| word.choice(&choices).map(Some))
+        })?;
+        let wait = self.read(|node| {
+            node.get("max-wait").value().map_or(Some(None), |wait| wait.positive_duration().map(Some))
+        })?;
+        match (chosen, wait) {
+            (chosen, None) => Ok(chosen),
+            (Some(OverLimit::Queue(_)), Some(wait)) if wait <= MAX_WAIT => Ok(Some(OverLimit::Queue(wait))),
+            _ => Err("max-wait is for a limit that queues, and is at most 1h".into()),
+        }
+    }
+}
+
+fn check_affordable(policy: &Policy) -> Result<(), String> {
+    policy.unaffordable().map_or(Ok(()), |(cost, capacity)| {
+        Err(format!("a request costs {cost} but the burst would be {capacity}, so none could ever pass"))
+    })
+}
+
+impl RequestLimit {
+    /// The error is fit for an operator.
+    pub(crate) fn variant(&self, terms: &Terms) -> Result<Variant, String> {
+        if terms.plan.is_some() || terms.blocked || terms.unlimited {
+            return Err("plan, blocked and unlimited are for one key; a whole limit takes burst: 0 or over-limit: shadow".into());
+        }
+        if !terms.has_numbers() && terms.over_limit.is_none() && terms.max_wait.is_none() {
+            return Err("give rate, burst, concurrency or over-limit".into());
+        }
+        let (mut definition, own) = (self.definition.clone(), &self.policy);
+        definition.numbers = terms.numbers(&self.definition)?;
+        definition.treatment.over_limit = terms.over_limit(&self.definition)?;
+        if definition.numbers.is_bytes() != self.definition.numbers.is_bytes() {
+            return Err("a rate in bytes cannot stand for one in requests, nor the other way round".into());
+        }
+        let policy =
+            definition.policy(own.name.clone(), own.own.limit.name(), &self.header_style, own.tally.clone());
+        let policy = Policy {
+            id: own.id,
+            is_counted: own.is_counted,
+            metering: own.metering.clone(),
+            ..policy.map_err(invalid)?
+        };
+        if terms.has_numbers() {
+            check_affordable(&policy)?;
+        }
+        Ok(Variant { policy: Arc::new(policy), definition })
+    }
+
+    /// What the terms give a key, under any override of the whole limit, and the same in words.
+    pub(crate) fn key_choice(
+        &self,
+        terms: &Terms,
+        whole: Option<&Variant>,
+    ) -> Result<(TierChoice, String), String> {
+        let (policy, definition) =
+            whole.map_or((&self.policy, &self.definition), |it| (&it.policy, &it.definition));
+        let kinds = [terms.has_numbers(), terms.plan.is_some(), terms.blocked, terms.unlimited];
+        if terms.over_limit.is_some() || terms.max_wait.is_some() {
+            return Err("over-limit and max-wait are for a whole limit".into());
+        }
+        if kinds.into_iter().filter(|is_given| *is_given).count() != 1 {
+            return Err(
+                "give one of these: numbers (rate, burst, concurrency), plan, blocked or unlimited".into()
+            );
+        }
+        Ok(match &terms.plan {
+            _ if terms.blocked => (TierChoice::Blocked(None), "blocked".into()),
+            _ if terms.unlimited => (TierChoice::Unlimited, "unlimited".into()),
+            Some(plan) => {
+                let position =
+                    policy.plans.get_index_of(plan.as_str()).ok_or("this limit has no such plan")?;
+                let numbers = definition.plans.iter().rfind(|(name, _)| name == plan).and_then(|plan| plan.1);
+                let words =
+                    numbers.map_or("unlimited".into(), |numbers| definition.describe_numbers(numbers));
+                (TierChoice::Plan(position), format!("plan {plan}: {words}"))
+            }
+            None => {
+                let numbers = terms.numbers(definition)?;
+                let tier =
+                    definition.tier(numbers, policy.own.limit.name(), &self.header_style).map_err(invalid)?;
+                let (plans, overrides) = Default::default();
+                check_affordable(&Policy { own: tier.clone(), plans, overrides, ..policy.clone() })?;
+                (TierChoice::Given(Arc::new(tier)), definition.describe_numbers(numbers))
+            }
+        })
+    }
+}
