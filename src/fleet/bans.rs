@@ -1,0 +1,62 @@
+//! Blocking keys that are refused too often. Refusals are counted in the store, so those of all nodes add up.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use compact_str::CompactString;
+use futures_util::future::join_all;
+use tokio::time::sleep;
+use tollgate_limit::{Claim, OnFailure, Outcome};
+
+use super::follow::BATCH;
+use super::{Entry, Fleet, Id, Kind};
+use crate::limit::{Ban, Metering};
+use crate::traffic::limiting::Terms;
+
+const COUNT_EVERY: Duration = Duration::from_millis(100);
+
+impl Fleet {
+    pub(super) async fn ban(self: Arc<Self>) {
+        let mut degraded = 0;
+        loop {
+            sleep(COUNT_EVERY).await;
+            let (refusals, status) = (self.table.load().meter.take_refusals(), self.store.status());
+            // Without Redis a node refuses by its share, which a client inside its limit can exceed.
+            if std::mem::replace(&mut degraded, status.degraded_claims) == status.degraded_claims {
+                for (metering, keys) in refusals {
+                    self.count_refusals(&metering, keys).await;
+                }
+            }
+        }
+    }
+
+    async fn count_refusals(self: &Arc<Self>, metering: &Metering, keys: HashMap<CompactString, u64>) {
+        let (Some(ban), name) = (&metering.ban, &metering.name) else { return };
+        let open: Vec<_> =
+            self.read_book(|book| keys.iter().filter(|(key, _)| book.of_key(name, key).is_none()).collect());
+        for batch in open.chunks(BATCH) {
+            let judged = join_all(batch.iter().map(|(key, count)| self.has_earned(ban, key, **count))).await;
+            let (since, terms) = (self.now(), Arc::new(Terms::blocked()));
+            let entry =
+                Entry { since, until: Some(since + ban.lasts.as_micros() as u64), terms, ..Entry::default() };
+            let earned = batch.iter().zip(judged).filter(|(_, has_earned)| *has_earned);
+            let bans: Vec<_> =
+                earned.map(|((key, _), _)| (Id::new(Kind::Ban, name, key), Some(entry.clone()))).collect();
+            if bans.is_empty() {
+                continue;
+            }
+            let keys: Vec<_> = bans.iter().map(|(id, _)| id.key.clone()).collect();
+            let Ok((banned, _)) = self.write(Kind::Ban, bans, "").await else { return };
+            tracing::debug!("keys that the limit {name} has banned: {banned}");
+            // A key starts afresh when its ban ends.
+            join_all(keys.iter().map(|key| self.store.reset(&ban.counter, key))).await;
+        }
+    }
+
+    async fn has_earned(&self, ban: &Ban, key: &str, refusals: u64) -> bool {
+        let claim = Claim::new(&ban.counter, key).cost(refusals).on_failure(OnFailure::Deny);
+        let admission = self.store.reserve(&[claim]).await;
+        admission.receipts().iter().any(|receipt| receipt.decision().outcome == Outcome::Refused)
+    }
+}

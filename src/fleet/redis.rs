@@ -1,0 +1,80 @@
+//! The fleet's own connection to Redis, apart from those that decide limits.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+use tollgate_limit::{CommandError, RedisCommands, RedisOptions, RedisReply, StoreError};
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+/// How much one step of a scan asks for, which Redis answers in about a millisecond.
+const SCAN_STEP: &str = "1000";
+
+/// Why Redis gave no answer. It holds no key.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("Redis is not available: {0}")]
+pub(crate) struct Unavailable(pub(super) String);
+
+pub(super) struct Redis {
+    commands: RedisCommands,
+    prefix: String,
+}
+
+impl Redis {
+    pub(super) fn new(options: RedisOptions) -> Result<Self, StoreError> {
+        let commands = RedisCommands::new(options)?;
+        Ok(Self { prefix: commands.key_prefix(), commands })
+    }
+
+    pub(super) fn key(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    pub(super) async fn script(
+        &self,
+        script: &str,
+        keys: &[String],
+        arguments: &[String],
+    ) -> Result<Vec<String>, Unavailable> {
+        texts(self.commands.evaluate(script, keys, arguments)).await
+    }
+
+    pub(super) async fn command(&self, name: &str, arguments: &[&str]) -> Result<Vec<String>, Unavailable> {
+        let arguments: Vec<_> = arguments.iter().map(|argument| argument.as_bytes()).collect();
+        texts(self.commands.run(name, &arguments)).await
+    }
+
+    /// Some of a hash's fields and values, and where to go on. 0 is both the start and the end.
+    pub(super) async fn scan(&self, key: &str, from: u64) -> Result<(u64, Vec<[String; 2]>), Unavailable> {
+        let mut reply =
+            self.command("HSCAN", &[key, &from.to_string(), "COUNT", SCAN_STEP]).await?.into_iter();
+        Ok((number(reply.next())?, pairs(reply)))
+    }
+}
+
+/// The reply as a flat list, in which no value is empty text.
+async fn texts(
+    reply: impl Future<Output = Result<RedisReply, CommandError>>,
+) -> Result<Vec<String>, Unavailable> {
+    fn flatten(reply: RedisReply, texts: &mut Vec<String>) {
+        match reply {
+            RedisReply::List(items) => items.into_iter().for_each(|item| flatten(item, texts)),
+            RedisReply::Bytes(bytes) => texts.push(String::from_utf8_lossy(&bytes).into()),
+            RedisReply::Integer(number) => texts.push(number.to_string()),
+            _ => texts.push(String::new()),
+        }
+    }
+    let reply =
+        timeout(PATIENCE, reply).await.map_err(|_| Unavailable("it did not answer in time".into()))?;
+    let mut texts = Vec::new();
+    flatten(reply.map_err(|why| Unavailable(why.to_string()))?, &mut texts);
+    Ok(texts)
+}
+
+pub(super) fn number(text: Option<impl AsRef<str>>) -> Result<u64, Unavailable> {
+    text.and_then(|text| text.as_ref().parse().ok())
+        .ok_or_else(|| Unavailable("its answer has another form".into()))
+}
+
+pub(super) fn pairs(mut texts: impl Iterator<Item = String>) -> Vec<[String; 2]> {
+    std::iter::from_fn(|| Some([texts.next()?, texts.next()?])).collect()
+}
