@@ -1,5 +1,6 @@
 //! From configuration sources to a route table, with every problem on the way.
 
+mod digest;
 mod leftovers;
 mod locator;
 mod routes;
@@ -18,9 +19,11 @@ use self::routes::RouteReader;
 use self::sentinel::SentinelRules;
 pub(crate) use self::settings::Settings;
 use crate::base::log::LogSettings;
+use crate::base::redis;
 use crate::base::setting::{Context, flag};
 use crate::base::state::NamedState;
 use crate::base::tls;
+use crate::limit::Meter;
 use crate::routing::builtin::{Beans, FilterReader};
 use crate::routing::route::Routes;
 use crate::routing::table::{Actuator, ActuatorPort, Bounds, MetricSettings, Overload, Table};
@@ -120,6 +123,7 @@ impl Blueprint {
         let actuator = properties.leniently(is_lenient, || Actuator::read(&context.root, self.actuator_port));
         let has_reader = || context.own.get("admin.port").value().is_some() || actuator.offers_metrics();
         context.is_metered = self.is_metered | (!is_lenient && has_reader());
+        context.counts_limits = context.is_metered || (!is_lenient && redis::section(&context).exists());
         let (root, predicates) = (&context.root, PredicateReader::new(&context, &self.beans.predicates));
         let mut filters = FilterReader::new(&context, &predicates, &self.beans);
         let sentinel = SentinelRules::load(&context, &discovered.documents);
@@ -162,6 +166,7 @@ impl Blueprint {
             (Settings::read(&context, filters.limits.layout), DocumentSettings::read(root), registry)
         });
         let table = table(&context, &predicates, routes, route_cors, limits, services, actuator);
+        let table = Table { digest: digest::of(&properties, &self.routes, &discovered.documents), ..table };
         let log = properties.leniently(is_lenient, || LogSettings::read(&context.own.get("log")));
         let is_imported = flag(&context.own.get("imported")) == Some(true);
         let declarations = context.missing.report(&properties);
@@ -225,6 +230,8 @@ fn table(
         overload: Overload::read(&context.own.get("overload")),
         actuator,
         metrics: MetricSettings::read(root, &context.gateway, context.is_metered),
+        meter: context.state.get("", Meter::default),
+        digest: String::new(),
         bounds,
     }
 }

@@ -27,6 +27,7 @@ mod traffic;
 
 mod routing;
 
+mod fleet;
 mod node;
 
 mod admin;

@@ -49,9 +49,6 @@ impl Life {
         // The soft limit is often 1024, which 500 clients would exhaust.
         let _ = rlimit::increase_nofile_limit(u64::MAX);
         let ports = Ports::new(settings.reuses_ports);
-        let listener = server::listen(settings, &ports)
-            .map_err(Error::while_doing(format!("listen on {}", settings.socket_address())))?;
-        let address = listener.local_addr().map_err(Error::while_doing("listen"))?;
         let workers =
             Workers::spawn(settings.workers).await.map_err(Error::while_doing("start the workers"))?;
         let store_watch = Arc::new(StoreWatch::new(settings.store.redis.as_ref().map(ToString::to_string)));
@@ -65,7 +62,17 @@ impl Life {
             tokio::spawn(log_batching(store.clone(), redis.clone()));
         }
         let (scheme, routes) = (if table.tls.is_some() { "https" } else { "http" }, table.routes.all.len());
-        let process = Arc::new(Process { store_watch, access_log, ..Process::new(store, table, ports) });
+        let process = Process::new(store, table, ports, settings.store.redis.clone());
+        let process = Arc::new(Process {
+            store_watch,
+            access_log,
+            ..process.map_err(Error::while_doing("open the store"))?
+        });
+        process.fleet.join().await;
+        let listener = server::listen(settings, &process.ports)
+            .map_err(Error::while_doing(format!("listen on {}", settings.socket_address())))?;
+        let address = listener.local_addr().map_err(Error::while_doing("listen"))?;
+        process.fleet.name_after(address.port());
         let admin_address = open_side_ports(settings, &process)?;
         let liveness = &process.liveness;
         liveness.watch().map_err(Error::while_doing("start a thread"))?;
@@ -73,6 +80,9 @@ impl Life {
         let shared = process.clone();
         let monitoring = monitor_instances(move || shared.table.load().client.clone());
         tokio::task::spawn_local(liveness.essential("the monitor of instances", monitoring));
+        for (name, task) in process.fleet.tasks() {
+            tokio::task::spawn_local(liveness.essential(name, task));
+        }
         tokio::spawn(age_refused_keys(process.clone()));
         let server = workers.serve(listener, &process).map_err(Error::while_doing("listen"))?;
         tokio::spawn(
@@ -97,7 +107,7 @@ impl Life {
                 let _ = timeout(HASTE, self.server.cut_off()).await;
             }
         }
-        process.store.close().await;
+        tokio::join!(process.store.close(), process.fleet.leave());
         let failure = process.liveness.failure();
         // A thread that hangs cannot be joined.
         if failure.is_none() {

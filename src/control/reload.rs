@@ -159,7 +159,7 @@ impl Reloader {
         }
         let Compiled { table, settings, report, .. } = adopted?;
         let routes = table.routes.all.len();
-        process.table.store(Arc::new(table));
+        process.fleet.adopt(table);
         process.store.forget_refusals();
         process.reloads.record(true);
         self.log_warnings(report);

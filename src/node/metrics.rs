@@ -10,6 +10,7 @@ use crate::base::log;
 use crate::base::stats::exposition::Sample::{Counter, Gauge};
 use crate::base::stats::exposition::{Exposition, Sample, labels};
 use crate::base::stats::histogram::{BATCH_SIZE, LATENCY};
+use crate::fleet::{Fleet, Kind};
 use crate::limit::OverLimit;
 use crate::node::process::Process;
 use crate::node::process::store::{fault_reason, fault_reasons};
@@ -24,6 +25,7 @@ pub(crate) fn render_metrics(process: &Process) -> String {
     add_requests(&mut page, &table);
     add_limits(&mut page, &table);
     add_store(&mut page, process);
+    add_fleet(&mut page, &process.fleet);
     add_upstreams(&mut page, &table);
     add_node(&mut page, process);
     page.into_text(&table.metrics.common_tags)
@@ -37,7 +39,8 @@ fn add_limits(page: &mut Exposition, table: &Table) {
         policy.tally.outcomes().map(sample)
     });
     page.family("tollgate_decisions", "What each limit did with the requests that met it.", decisions);
-    let queues = policies().filter(|policy| matches!(policy.over_limit, OverLimit::Queue(_)));
+    let queues = table.limits.iter().map(|limit| limit.policy_in_force());
+    let queues = queues.filter(|policy| matches!(policy.over_limit, OverLimit::Queue(_)));
     let waits = queues.map(|policy| {
         (labels([("limit", &policy.name)]), Sample::histogram(&policy.tally.waits(), &LATENCY))
     });
@@ -96,6 +99,33 @@ fn add_store(page: &mut Exposition, process: &Process) {
     }
     let help = "Buckets with changes that Redis has yet to confirm.";
     page.single("tollgate_store_unwritten_buckets", help, Gauge(status.unwritten_buckets as f64));
+}
+
+fn add_fleet(page: &mut Exposition, fleet: &Fleet) {
+    let count = |kind: Kind| {
+        (labels([("scope", kind.name())]), Gauge(fleet.read_book(|book| book.count(kind)) as f64))
+    };
+    page.family(
+        "tollgate_overrides",
+        "Overrides and bans in force.",
+        [Kind::Limit, Kind::Key, Kind::Ban].map(count),
+    );
+    page.single(
+        "tollgate_old_nodes",
+        "Nodes that follow no override and record no use.",
+        Gauge(fleet.old_nodes() as f64),
+    );
+    let ((unwritten, dropped), (waiting, sent, given_up)) = (fleet.use_at_risk(), fleet.notice_counts());
+    page.single(
+        "tollgate_usage_unwritten_keys",
+        "Keys whose use Redis has yet to confirm.",
+        Gauge(unwritten as f64),
+    );
+    page.single("tollgate_usage_dropped", "Times that a key's use found no room.", Counter(dropped));
+    page.single("tollgate_notices_waiting", "Notices that are yet to be delivered.", Gauge(waiting as f64));
+    let results = [("sent", sent), ("dropped", given_up)];
+    let results = results.map(|(result, count)| (labels([("result", result)]), Counter(count)));
+    page.family("tollgate_notices", "Notices that were delivered or given up.", results);
 }
 
 fn add_upstreams(page: &mut Exposition, table: &Table) {

@@ -8,10 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
-use tollgate_limit::Store;
+use tollgate_limit::{RedisOptions, Store, StoreError};
 
 use self::load::Load;
 use self::store::StoreWatch;
+use crate::fleet::Fleet;
 use crate::node::liveness::Liveness;
 use crate::node::ports::Ports;
 use crate::routing::access_log::AccessLog;
@@ -19,7 +20,8 @@ use crate::routing::table::Table;
 
 pub(crate) struct Process {
     pub(crate) store: Store,
-    pub(crate) table: ArcSwap<Table>,
+    pub(crate) table: Arc<ArcSwap<Table>>,
+    pub(crate) fleet: Arc<Fleet>,
     pub(crate) load: Load,
     pub(crate) liveness: Arc<Liveness>,
     pub(crate) ports: Ports,
@@ -46,10 +48,17 @@ impl Reloads {
 }
 
 impl Process {
-    pub(crate) fn new(store: Store, table: Table, ports: Ports) -> Self {
-        Self {
+    pub(crate) fn new(
+        store: Store,
+        table: Table,
+        ports: Ports,
+        redis: Option<RedisOptions>,
+    ) -> Result<Self, StoreError> {
+        let table = Arc::new(ArcSwap::from_pointee(table));
+        Ok(Self {
+            fleet: Fleet::new(store.clone(), table.clone(), redis)?,
             store,
-            table: ArcSwap::from_pointee(table),
+            table,
             load: Load::default(),
             liveness: Arc::default(),
             ports,
@@ -58,7 +67,7 @@ impl Process {
             access_log: None,
             started: Timestamp::now(),
             draining: AtomicBool::new(false),
-        }
+        })
     }
 
     pub(crate) fn is_draining(&self) -> bool {

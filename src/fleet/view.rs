@@ -1,0 +1,210 @@
+//! Each node's report of itself, which any node can gather.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use compact_str::CompactString;
+use indexmap::IndexMap;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, sleep};
+
+use super::Fleet;
+use super::redis::{Redis, Unavailable, number};
+use crate::limit::Tally;
+
+const PUBLISH_EVERY: Duration = Duration::from_millis(500);
+/// What a report holds at most, the busiest first.
+const LIMITS_REPORTED: usize = 2000;
+const LIMITS_WITH_KEYS: usize = 100;
+const KEYS_SHOWN: usize = 10;
+/// Rates are averages since this many reports ago.
+const RATE_SPAN: usize = 2;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Report {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) configuration: String,
+    pub(crate) started: Timestamp,
+    /// Those that have decided anything.
+    pub(crate) limits: HashMap<String, Counts>,
+}
+
+/// By outcome, without those that are 0.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Counts {
+    pub(crate) totals: IndexMap<CompactString, u64>,
+    pub(crate) per_second: IndexMap<CompactString, f64>,
+    /// A key, its refusals, and whether it is cut short.
+    pub(crate) most_refused: Vec<(String, u64, bool)>,
+}
+
+type Totals = HashMap<String, IndexMap<CompactString, u64>>;
+
+pub(super) struct View {
+    name: OnceLock<String>,
+    started: Timestamp,
+    earlier: Mutex<Vec<(Instant, Totals)>>,
+    old_nodes: AtomicU64,
+    fault: Mutex<Option<Unavailable>>,
+    is_leaving: AtomicBool,
+}
+
+impl View {
+    pub(super) fn new() -> Self {
+        let (name, earlier, old_nodes, fault, is_leaving) = Default::default();
+        Self { name, started: Timestamp::now(), earlier, old_nodes, fault, is_leaving }
+    }
+}
+
+impl Counts {
+    fn of(tally: &Tally) -> Self {
+        let totals =
+            tally.outcomes().filter(|(_, count)| *count > 0).map(|(name, count)| (name.into(), count));
+        Self { totals: totals.collect(), ..Self::default() }
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        other.totals.iter().for_each(|(name, count)| *self.totals.entry(name.clone()).or_default() += count);
+        other
+            .per_second
+            .iter()
+            .for_each(|(name, rate)| *self.per_second.entry(name.clone()).or_default() += rate);
+        for seen in &other.most_refused {
+            match self.most_refused.iter_mut().find(|known| known.0 == seen.0) {
+                Some(known) => known.1 += seen.1,
+                None => self.most_refused.push(seen.clone()),
+            }
+        }
+        self.most_refused.sort_by_key(|seen| Reverse(seen.1));
+    }
+
+    pub(crate) fn most_refused(&self) -> &[(String, u64, bool)] {
+        &self.most_refused[..self.most_refused.len().min(KEYS_SHOWN)]
+    }
+}
+
+impl Fleet {
+    /// "web-3:8080"
+    pub(crate) fn name(&self) -> &str {
+        self.view.name.get().map_or("", String::as_str)
+    }
+
+    pub(crate) fn name_after(&self, port: u16) {
+        let _ = self.view.name.set(format!("{}:{port}", sysinfo::System::host_name().unwrap_or_default()));
+    }
+
+    /// Nodes that share the buckets but publish nothing, so that they follow no override and record no use.
+    pub(crate) fn old_nodes(&self) -> u64 {
+        self.view.old_nodes.load(Relaxed)
+    }
+
+    pub(super) fn begin_leaving(&self) {
+        self.view.is_leaving.store(true, Relaxed);
+    }
+
+    pub(super) fn is_leaving(&self) -> bool {
+        self.view.is_leaving.load(Relaxed)
+    }
+
+    pub(crate) fn report(&self) -> Report {
+        let (table, earlier) = (self.table.load(), self.view.earlier.lock());
+        let counted = table.limits.iter().map(|limit| (&limit.policy, Counts::of(&limit.policy.tally)));
+        let mut limits: Vec<_> = counted.filter(|(_, counts)| !counts.totals.is_empty()).collect();
+        for (policy, counts) in &mut limits {
+            let seen = policy.tally.most_refused(KEYS_SHOWN).into_iter();
+            counts.most_refused = seen.map(|seen| (seen.key, seen.count, seen.is_cut)).collect();
+            let Some((then, before)) = earlier.first() else { continue };
+            let (before, seconds) =
+                (before.get(&policy.name), then.elapsed().max(PUBLISH_EVERY).as_secs_f64());
+            let rate = |(name, count): (&CompactString, &u64)| {
+                let more = count.saturating_sub(*before.and_then(|before| before.get(name)).unwrap_or(&0));
+                (more > 0).then(|| (name.clone(), (100.0 * more as f64 / seconds).round() / 100.0))
+            };
+            counts.per_second = counts.totals.iter().filter_map(rate).collect();
+        }
+        Report {
+            id: self.id.clone(),
+            name: self.name().into(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            configuration: table.digest.clone(),
+            started: self.view.started,
+            limits: limits.into_iter().map(|(policy, counts)| (policy.name.clone(), counts)).collect(),
+        }
+    }
+
+    pub(super) async fn publish(self: Arc<Self>) {
+        loop {
+            let report = self.report();
+            let totals =
+                report.limits.iter().map(|(name, counts)| (name.clone(), counts.totals.clone())).collect();
+            {
+                let mut earlier = self.view.earlier.lock();
+                earlier.push((Instant::now(), totals));
+                let excess = earlier.len().saturating_sub(RATE_SPAN + 1);
+                earlier.drain(..excess);
+            }
+            if let Some(redis) = self.redis.as_ref().filter(|_| !self.is_leaving()) {
+                let fault = self.exchange_reports(redis, Some(report), false).await.err();
+                let is_new = std::mem::replace(&mut *self.view.fault.lock(), fault.clone()).is_none();
+                if let Some(why) = fault.filter(|_| is_new && self.store.status().fault.is_none()) {
+                    tracing::warn!("this node is missing from the fleet's view: {why}");
+                }
+            }
+            sleep(PUBLISH_EVERY).await;
+        }
+    }
+
+    /// Every node's, in the order of their names. With the memory store this node is the fleet.
+    pub(crate) async fn reports(&self) -> Result<Vec<Report>, Unavailable> {
+        let Some(redis) = &self.redis else { return Ok(vec![self.report()]) };
+        // A dashboard asks every second, and must not wait for a Redis that is known to be away.
+        let known_fault = self.view.fault.lock().clone();
+        known_fault.map_or(Ok(()), Err)?;
+        let mut reports = self.exchange_reports(redis, Some(self.report()), true).await?;
+        reports.sort_by(|one, other| (&one.name, one.started).cmp(&(&other.name, other.started)));
+        Ok(reports)
+    }
+
+    pub(super) async fn withdraw(&self) {
+        if let Some(redis) = self.redis.as_ref().filter(|_| self.view.fault.lock().is_none()) {
+            let _ = self.exchange_reports(redis, None, false).await;
+        }
+    }
+
+    async fn exchange_reports(
+        &self,
+        redis: &Redis,
+        own: Option<Report>,
+        wants_all: bool,
+    ) -> Result<Vec<Report>, Unavailable> {
+        let own = own.and_then(|own| serde_json::to_string(&own.bounded()).ok()).unwrap_or_default();
+        let keys = ["{fleet}:reports", "{fleet}:ends"].map(|name| redis.key(name));
+        let arguments = [self.id.clone(), own, if wants_all { "all" } else { "none" }.into()];
+        let reply = redis.script(include_str!("lua/publish.lua"), &keys, &arguments).await?;
+        let (now, reporting) = (number(reply.first())?, number(reply.get(1))?);
+        let sharing = redis.command("ZCOUNT", &[&redis.key("nodes"), &now.to_string(), "+inf"]).await?;
+        self.view.old_nodes.store(number(sharing.first())?.saturating_sub(reporting), Relaxed);
+        Ok(reply.iter().skip(2).filter_map(|report| serde_json::from_str(report).ok()).collect())
+    }
+}
+
+impl Report {
+    fn bounded(self) -> Self {
+        let mut limits: Vec<_> = self.limits.into_iter().collect();
+        limits.sort_by_key(|(_, counts)| {
+            Reverse((counts.most_refused.first().map(|seen| seen.1), counts.totals.values().sum::<u64>()))
+        });
+        limits.truncate(LIMITS_REPORTED);
+        limits.iter_mut().skip(LIMITS_WITH_KEYS).for_each(|(_, counts)| counts.most_refused.clear());
+        Self { limits: limits.into_iter().collect(), ..self }
+    }
+}
