@@ -2,25 +2,31 @@
 
 pub(crate) mod actuator;
 mod dashboard;
+mod decide;
+mod fleet;
 mod guard;
 mod keys;
 mod listener;
+mod overrides;
 mod overview;
 mod problem;
 mod settings;
+mod usage;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use hyper_util::service::TowerToHyperService;
+use jiff::Timestamp;
 use serde_json::json;
 
 use self::problem::Problem;
@@ -28,10 +34,25 @@ pub(crate) use self::settings::AdminSettings;
 use crate::base::stats::exposition::METRICS_TYPE;
 use crate::node::metrics::render_metrics;
 use crate::node::process::Process;
+use crate::traffic::limiting::RequestLimit;
 
 const MAX_BODY: usize = 64 << 10;
 
 type Node = State<Arc<Process>>;
+type Answer = Result<Json<serde_json::Value>, Problem>;
+
+fn find_limit(process: &Process, name: &str) -> Result<Arc<RequestLimit>, Problem> {
+    let found = process.table.load().limits.iter().find(|limit| limit.policy.name == name).cloned();
+    found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no limit {name}")))
+}
+
+fn milliseconds(duration: Duration) -> u64 {
+    duration.as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX)
+}
+
+fn timestamp(micros: u64) -> Option<Timestamp> {
+    Timestamp::from_microsecond(micros.try_into().ok()?).ok()
+}
 
 /// Serves until the current runtime ends, and returns where.
 pub(crate) fn serve(settings: &AdminSettings, process: &Arc<Process>) -> io::Result<SocketAddr> {
@@ -46,16 +67,24 @@ fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
         .route("/openapi.json", get(description))
         .route("/api/status", get(overview::status))
         .route("/api/routes", get(overview::routes))
-        .route("/api/limits", get(overview::limits))
-        .route("/api/limits/{name}/keys/{*key}", get(keys::read).delete(keys::reset).post(keys::grant))
-        .route("/api/decide", post(keys::decide))
+        .route("/api/limits", get(fleet::limits))
+        .route("/api/fleet", get(fleet::fleet))
+        .route("/api/overrides", get(overrides::list))
+        .route("/api/changes", get(overrides::changes))
+        .route("/api/limits/{name}/override", put(overrides::set_for_limit).delete(overrides::undo_for_limit))
+        .route("/api/limits/{name}/usage", get(usage::read))
+        .route(
+            "/api/limits/{name}/keys/{*key}",
+            get(keys::read).delete(keys::delete).post(keys::grant).put(keys::put),
+        )
+        .route("/api/decide", post(decide::decide))
         .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them"))
-        .layer(from_fn_with_state(settings.token, guard::require_token))
+        .layer(from_fn_with_state(settings.tokens, guard::require_token))
         .merge(dashboard::router())
         .route("/healthz", get(liveness))
         .route("/readyz", get(readiness))
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(from_fn_with_state(settings.token, guard::screen))
+        .layer(from_fn_with_state(settings.tokens.admin, guard::screen))
         .with_state(process)
 }
 

@@ -8,15 +8,19 @@ const HTML: &str = "text/html; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 14] = [
+const FILES: [(&str, &str, &str); 18] = [
     ("/", HTML, include_str!("dashboard/index.html")),
+    ("/assets/actions.js", SCRIPT, include_str!("dashboard/actions.js")),
     ("/assets/api.js", SCRIPT, include_str!("dashboard/api.js")),
     ("/assets/card.js", SCRIPT, include_str!("dashboard/card.js")),
+    ("/assets/change.js", SCRIPT, include_str!("dashboard/change.js")),
     ("/assets/desk.js", SCRIPT, include_str!("dashboard/desk.js")),
     ("/assets/dom.js", SCRIPT, include_str!("dashboard/dom.js")),
     ("/assets/health.js", SCRIPT, include_str!("dashboard/health.js")),
     ("/assets/history.js", SCRIPT, include_str!("dashboard/history.js")),
     ("/assets/main.js", SCRIPT, include_str!("dashboard/main.js")),
+    ("/assets/overrides.js", SCRIPT, include_str!("dashboard/overrides.js")),
+    ("/assets/words.js", SCRIPT, include_str!("dashboard/words.js")),
     ("/assets/icon.svg", "image/svg+xml", include_str!("dashboard/icon.svg")),
     ("/assets/layout.css", STYLE, include_str!("dashboard/layout.css")),
     ("/assets/theme.css", STYLE, include_str!("dashboard/theme.css")),

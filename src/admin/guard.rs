@@ -28,19 +28,54 @@ impl Token {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tokens {
+    pub(super) admin: Option<Token>,
+    pub(super) read: Option<Token>,
+    pub(super) decide: Option<Token>,
+}
+
+/// What a request's token allows.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Access {
+    Admin,
+    Read,
+    Decide,
+}
+
+impl Tokens {
+    fn access(self, headers: &HeaderMap) -> Option<Access> {
+        let given = text(headers, AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
+        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        match given.map(|(_, token)| Token::of(token.trim())) {
+            given if self.admin.is_none() || given == self.admin => Some(Access::Admin),
+            None => None,
+            given if given == self.read => Some(Access::Read),
+            given => (given == self.decide).then_some(Access::Decide),
+        }
+    }
+}
+
 pub(super) async fn require_token(
-    State(token): State<Option<Token>>,
-    request: Request,
+    State(tokens): State<Tokens>,
+    mut request: Request,
     next: Next,
 ) -> Response {
-    let given = text(request.headers(), AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-    let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    if token.is_none() || token == given.map(|(_, token)| Token::of(token.trim())) {
-        return next.run(request).await;
-    }
-    let problem =
-        Problem::new(StatusCode::UNAUTHORIZED, "send tollgate.admin.token as Authorization: Bearer");
-    ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response()
+    let Some(access) = tokens.access(request.headers()) else {
+        let problem =
+            Problem::new(StatusCode::UNAUTHORIZED, "send tollgate.admin.token as Authorization: Bearer");
+        return ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response();
+    };
+    let objection = match access {
+        Access::Read if !request.method().is_safe() => "this token may only look",
+        Access::Decide if request.uri().path() != "/api/decide" => "this token may only decide",
+        _ => {
+            request.extensions_mut().insert(access);
+            return next.run(request).await;
+        }
+    };
+    Problem::new(StatusCode::FORBIDDEN, objection).into_response()
 }
 
 /// Keeps out other sites' pages and, where loopback is the only protection, whatever comes from beyond it.

@@ -1,19 +1,17 @@
-//! What the API says about this node, its routes and its limits.
+//! What the API says about this node and its routes.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use serde_json::{Value, json};
 
 use super::Node;
-use crate::limit::Policy;
+use super::guard::Access;
 use crate::node::process::Process;
 use crate::node::process::store::{batching_name, fault_reason};
 use crate::routing::route::Route;
 use crate::routing::table::Instance;
-
-const KEYS_SHOWN: usize = 10;
 
 pub(super) fn store_health(process: &Process) -> Value {
     let status = process.store.status();
@@ -27,7 +25,7 @@ pub(super) fn store_health(process: &Process) -> Value {
     })
 }
 
-pub(super) async fn status(State(process): Node) -> Json<Value> {
+pub(super) async fn status(State(process): Node, Extension(access): Extension<Access>) -> Json<Value> {
     let upstreams = process.table.load().upstreams().into_iter().map(|(name, instances)| {
         let instances = instances.iter().map(|Instance { url, condition }| {
             json!({"url": url, "down": condition.is_down(), "condition": condition.name()})
@@ -47,6 +45,8 @@ pub(super) async fn status(State(process): Node) -> Json<Value> {
             "stale": reloads.is_behind.load(Relaxed),
         },
         "upstreams": Value::from_iter(upstreams),
+        "name": process.fleet.name(),
+        "access": access,
     }))
 }
 
@@ -61,23 +61,4 @@ pub(super) async fn routes(State(process): Node) -> Json<Value> {
         })
     };
     Json(json!({"routes": Value::from_iter(process.table.load().routes.all.iter().map(describe))}))
-}
-
-pub(super) async fn limits(State(process): Node) -> Json<Value> {
-    let table = process.table.load();
-    Json(
-        json!({"scope": "node", "limits": Value::from_iter(table.limits.iter().map(|each| limit(&each.policy)))}),
-    )
-}
-
-fn limit(policy: &Policy) -> Value {
-    let keys = policy.tally.most_refused(KEYS_SHOWN).into_iter();
-    let keys = keys.map(|seen| json!({"key": seen.key, "count": seen.count, "truncated": seen.is_cut}));
-    json!({
-        "name": policy.name,
-        "description": policy.description,
-        "plans": Value::from_iter(policy.plan_names()),
-        "counts": Value::from_iter(policy.tally.outcomes()),
-        "most_refused": Value::from_iter(keys),
-    })
 }

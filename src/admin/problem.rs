@@ -9,6 +9,8 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 use tollgate_limit::StoreError;
 
+use crate::fleet::{ChangeError, Unavailable};
+
 #[derive(Clone)]
 pub(super) struct Problem {
     status: StatusCode,
@@ -58,5 +60,20 @@ impl From<PathRejection> for Problem {
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
         Self::bad_request(rejection.body_text())
+    }
+}
+
+impl From<Unavailable> for Problem {
+    fn from(error: Unavailable) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())
+    }
+}
+
+impl From<ChangeError> for Problem {
+    fn from(error: ChangeError) -> Self {
+        match error {
+            ChangeError::Unavailable(error) => error.into(),
+            ChangeError::Full(_) => Self::new(StatusCode::CONFLICT, error.to_string()),
+        }
     }
 }

@@ -2,22 +2,23 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use tollgate_config::Node;
+use tollgate_config::{Node, Value};
 
-use super::guard::Token;
+use super::guard::{Token, Tokens};
 use crate::base::setting::parse_listen_address;
 
 pub(crate) struct AdminSettings {
     pub(crate) address: SocketAddr,
-    pub(super) token: Option<Token>,
+    pub(super) tokens: Tokens,
 }
 
 impl AdminSettings {
     /// `None` if the port is off.
     pub(crate) fn read(node: &Node<'_>, proxy_port: u16) -> Option<Self> {
-        let [port, address, token] = ["port", "address", "token"].map(|name| node.get(name).value());
+        let [port, address, token, read, decide] =
+            ["port", "address", "token", "read-token", "decide-token"].map(|name| node.get(name).value());
         let Some(written_port) = port else {
-            for idle in address.iter().chain(&token) {
+            for idle in [address, token, read, decide].iter().flatten() {
                 let message = format!("{} has no effect, since the admin port is off", idle.name());
                 idle.warn(message, "set tollgate.admin.port");
             }
@@ -35,14 +36,27 @@ impl AdminSettings {
                 address.error("an admin port beyond loopback needs a token", help);
             }
         }
-        let token = match token {
-            Some(token) if !token.text().trim().bytes().all(|byte| byte.is_ascii_graphic()) => {
-                token.error("the admin token cannot be sent in a header", "use ASCII without spaces");
-                return None;
-            }
-            Some(token) => Some(Token::of(token.resolved()?.trim())),
-            None => None,
-        };
-        Some(Self { address: SocketAddr::new(ip, port), token })
+        for lesser in read.iter().chain(&decide).filter(|_| token.is_none()) {
+            let message = format!("{} limits nobody, since the admin port needs no token", lesser.name());
+            lesser.error(message, "set tollgate.admin.token too");
+        }
+        let written = [token, read, decide];
+        let [admin, read, decide] = written.each_ref().map(|token| read_token(token.as_ref()?));
+        let is_shared =
+            read.is_some() && (read == admin || read == decide) || decide.is_some() && decide == admin;
+        if let Some(token) = written.iter().flatten().next_back().filter(|_| is_shared) {
+            token.error("two of the admin port's tokens are the same", "give each its own");
+        }
+        let is_whole =
+            written.iter().zip([admin, read, decide]).all(|(text, token)| text.is_some() == token.is_some());
+        is_whole.then(|| Self { address: SocketAddr::new(ip, port), tokens: Tokens { admin, read, decide } })
     }
+}
+
+fn read_token(token: &Value<'_>) -> Option<Token> {
+    if !token.text().trim().bytes().all(|byte| byte.is_ascii_graphic()) {
+        token.error("the admin token cannot be sent in a header", "use ASCII without spaces");
+        return None;
+    }
+    Some(Token::of(token.resolved()?.trim()))
 }

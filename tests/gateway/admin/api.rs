@@ -103,7 +103,9 @@ fn limits_are_listed_with_their_counts_and_most_refused_keys() {
 #[test]
 fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names() {
     let upstream = Upstream::start();
-    let node = Node::start(&limited(&upstream, "rate: 9/day"));
+    let node = Node::start(&limited(&upstream, "rate: 9/day, algorithm: fixed-window, usage.keep: 1"));
+    node.put("/api/limits/api/keys/b/override", json!({"blocked": true}));
+    assert_eq!(node.get("/api/x").header("key", "c").status(), 200);
     let (document, mut operations) = (node.read("/openapi.json"), 0);
     for (path, item) in document["paths"].as_object().unwrap() {
         for (method, operation) in item.as_object().unwrap().iter().filter(|entry| entry.0 != "parameters") {
@@ -115,6 +117,7 @@ fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names
             let target = path.replace("{name}", "api").replace("{key}", "a");
             let reply = match method.as_str() {
                 "post" => node.post(&target, body),
+                "put" => node.put(&target, json!({"rate": "5/day"})),
                 _ => node.admin(&method.to_uppercase(), &target).send(),
             };
             assert_eq!(reply.status, 200, "{method} {path}");
@@ -124,7 +127,7 @@ fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names
             operations += 1;
         }
     }
-    assert_eq!(operations, 11);
+    assert_eq!(operations, 19);
 }
 
 fn assert_fields(value: &Value, schema: &Value, document: &Value) {

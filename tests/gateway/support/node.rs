@@ -33,6 +33,10 @@ impl Node {
         self.admin("POST", target).body("application/json", &body.to_string()).send()
     }
 
+    pub(crate) fn put(&self, target: &str, body: Value) -> Reply {
+        self.admin("PUT", target).body("application/json", &body.to_string()).send()
+    }
+
     pub(crate) fn metrics(&self) -> String {
         self.admin("GET", "/metrics").send().body
     }

@@ -1,0 +1,109 @@
+//! A window's use by key, as JSON or CSV.
+
+use std::borrow::Cow;
+
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::header::{ACCEPT, CONTENT_TYPE, LINK};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use percent_encoding::utf8_percent_encode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Node, Problem, find_limit, timestamp};
+use crate::fleet::{Cursor, Page};
+use crate::traffic::limiting::AlgorithmKind;
+use crate::traffic::message::path::RESERVED;
+
+#[derive(Deserialize)]
+pub(super) struct Selection {
+    at: Option<String>,
+    cursor: Option<String>,
+}
+
+/// A time with no offset is read on the limit's own clock.
+fn parse_time(text: &str, zone: &TimeZone) -> Option<u64> {
+    // A `+` that was not encoded arrives as a space.
+    let text = text.replace(' ', "+");
+    let local = |text: &str| zone.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let instant = text.parse().ok().or_else(|| local(&text)).or_else(|| local(&format!("{text}-01")));
+    instant.or_else(|| Timestamp::from_second(text.parse().ok()?).ok())?.as_microsecond().try_into().ok()
+}
+
+fn parse_cursor(text: &str) -> Option<Cursor> {
+    let (shard, place) = text.split_once('.')?;
+    Some(Cursor(shard.parse().ok()?, place.parse().ok()?))
+}
+
+/// A spreadsheet would run a cell that begins like a formula, so such a key gets an apostrophe in front. So does one
+/// that begins with an apostrophe, so that taking one off always gives the key.
+fn cell(key: &str) -> Cow<'_, str> {
+    let is_formula = key.starts_with(['\'', '\t', '\r', '\n'])
+        || key.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    let text: Cow<'_, str> = if is_formula { format!("'{key}").into() } else { key.into() };
+    if text.contains([',', ';', '"', '\t', '\r', '\n']) {
+        format!("\"{}\"", text.replace('"', "\"\"")).into()
+    } else {
+        text
+    }
+}
+
+pub(super) async fn read(
+    State(process): Node,
+    name: Result<Path<String>, PathRejection>,
+    selection: Result<Query<Selection>, QueryRejection>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let (Path(name), Query(Selection { at, cursor }), fleet) = (name?, selection?, &process.fleet);
+    let limit = find_limit(&process, &name)?;
+    let metering = limit.policy.metering.as_ref().filter(|metering| metering.usage.is_some());
+    let (Some(metering), AlgorithmKind::FixedWindow(zone)) = (metering, &limit.definition.algorithm_kind)
+    else {
+        return Err(Problem::bad_request(format!(
+            "the limit {name} keeps no use; give it `usage: {{keep: 3}}`"
+        )));
+    };
+    let time = at.map_or(Some(fleet.now()), |at| parse_time(&at, zone));
+    let window = time.and_then(|time| metering.limit.window_at(time));
+    let window =
+        window.ok_or(Problem::bad_request("write at as 2026-03, 2026-03-15 or 2026-03-15T08:00:00Z"))?;
+    if metering.kept_until(&window) <= fleet.now() {
+        // An empty report would pass for a month with no use.
+        return Err(Problem::new(StatusCode::NOT_FOUND, "that window's use is no longer kept"));
+    }
+    let from = cursor.map_or(Some(Cursor::default()), |cursor| parse_cursor(&cursor));
+    fleet.catch_up().await?;
+    let Page { keys, next } =
+        fleet.read_use(&name, &window, from.ok_or(Problem::bad_request("that is no cursor"))?).await?;
+    let next = next.zip(timestamp(window.start)).map(|(Cursor(shard, place), start)| {
+        format!(
+            "/api/limits/{}/usage?at={start}&cursor={shard}.{place}",
+            utf8_percent_encode(&name, RESERVED)
+        )
+    });
+    let rows: Vec<_> = fleet.read_book(|book| {
+        keys.iter().map(|(key, used)| (key, used, book.granted(&name, key, &window))).collect()
+    });
+    let link = AppendHeaders(next.as_ref().map(|next| (LINK, format!("<{next}>; rel=\"next\""))));
+    if headers
+        .get_all(ACCEPT)
+        .iter()
+        .any(|accept| accept.to_str().is_ok_and(|it| it.to_lowercase().contains("text/csv")))
+    {
+        let lines = rows.iter().map(|(key, used, granted)| format!("{},{used},{granted}\r\n", cell(key)));
+        let text: String = ["key,used,granted\r\n".into()].into_iter().chain(lines).collect();
+        return Ok((link, [(CONTENT_TYPE, "text/csv; charset=utf-8")], text).into_response());
+    }
+    let page = json!({
+        "keys": Value::from_iter(rows.iter().map(|(key, used, granted)| json!({"key": key, "used": used, "granted": granted}))),
+        "next": next,
+        "window": {"start": timestamp(window.start), "end": timestamp(window.end)},
+        "old_nodes": fleet.old_nodes(),
+    });
+    Ok((link, Json(page)).into_response())
+}
