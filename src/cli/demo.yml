@@ -12,11 +12,22 @@ spring.cloud.gateway.routes:
   - {id: search, uri: "lb://user-api", predicates: [Path=/search], filters: [Limit=search]}
   - {id: export, uri: "lb://user-api", predicates: [Path=/export], filters: [Limit=export]}
   - {id: feed, uri: "lb://user-api", predicates: [Path=/feed], filters: [Limit=feed]}
+  - {id: api, uri: "lb://user-api", predicates: [Path=/api], filters: [Limit=monthly]}
+  - {id: login, uri: "lb://user-api", predicates: [Path=/login], filters: [Limit=login]}
+  - {id: standing, uri: "no://op", predicates: [Path=/my-limits], filters: ["ShowLimits=monthly, search"]}
 tollgate:
   limits:
     search: {key: "{header.token}", rate: 8/s, burst: 10}
     export: {rate: 12/s, burst: 4, over-limit: queue}
     feed: {key: "{header.token}", rate: 8/s, over-limit: mark}
+    monthly:
+      key: "{header.token}"
+      algorithm: fixed-window
+      rate: 300/month
+      plan: "{'free'}"
+      plans: {gold: {rate: 100000/month}}
+      usage: {keep: 3}
+    login: {key: "{ip}-{header.token}", rate: 1/s, burst: 3, ban: {after: 20/min, for: 1m}}
   store: memory
   key-resolvers:
     apiTokenKeyResolver: "{header.token|query.token}-{path}"

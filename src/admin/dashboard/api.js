@@ -15,22 +15,40 @@ login.addEventListener("submit", (event) => {
 
 /**
  * @param {string} method
- * @param {string} path
- * @param {object} [body]
+ * @param {string} path from `/api/`, with or without that
+ * @param {{body?: object, headers?: Record<string, string>, patience?: number}} options
  */
-export async function call(method, path, body) {
+export async function send(method, path, { body, headers, patience = PATIENCE_MS }) {
   const token = sessionStorage.getItem("token");
-  const response = await fetch(`api/${path}`, {
+  const response = await fetch(`api/${path.replace(/^\/api\//, "")}`, {
     method,
-    headers: { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) },
+    headers: {
+      "content-type": "application/json",
+      ...(token && { authorization: `Bearer ${token}` }),
+      ...headers,
+    },
     body: JSON.stringify(body),
-    signal: AbortSignal.timeout(PATIENCE_MS),
+    signal: AbortSignal.timeout(patience),
   });
-  if (response.status === 401 && !login.open && token === sessionStorage.getItem("token")) {
+  const isLockedOut = response.status === 401 || (response.status === 403 && path === "status");
+  if (isLockedOut && !login.open && token === sessionStorage.getItem("token")) {
     setText(find("login-error", HTMLElement), token ? "That token is not the right one." : "");
     login.showModal();
   }
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.detail);
-  return answer;
+  if (!response.ok) throw new Error((await response.json()).detail);
+  return response;
 }
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {Parameters<typeof send>[2]} [options]
+ */
+export const call = async (method, path, options = {}) => (await send(method, path, options)).json();
+
+/**
+ * @param {string} limit
+ * @param {string | null} [key]
+ */
+export const pathOf = (limit, key) =>
+  `limits/${encodeURIComponent(limit)}${key ? `/keys/${encodeURIComponent(key)}` : ""}`;

@@ -1,21 +1,26 @@
 // One limit: its chart and its most refused keys.
 
+import { changeButton, changeLimit, download } from "./actions.js";
 import { lookUp } from "./desk.js";
 import { compact, make, setText } from "./dom.js";
 import { figures, LINES, SPAN_SECONDS } from "./history.js";
+import { grouped, masked, until } from "./words.js";
 
 const KEYS_SHOWN = 4;
 const LEAST_SECONDS = 30;
 const CHART_HEIGHT = 130;
+/** @type {Record<string, string>} */
+const EXCESS = {
+  mark: "Most marked keys",
+  shadow: "Keys most often over it",
+  fallback: "Most diverted keys",
+};
 
 /**
  * Read at each drawing, so that a chart follows a change between light and dark.
  * @param {string} name
  */
 const colour = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`).trim();
-
-/** @param {string} key */
-const mask = (key) => `${key.length >= 8 ? [...key].slice(0, 2).join("") : "••"}••••••`;
 
 /** @param {HTMLElement} holder */
 function drawChart(holder) {
@@ -65,26 +70,32 @@ function drawChart(holder) {
 
 export class Card {
   #description = make("p", "muted");
+  #override = make("p", "overridden");
+  #heading = make("th", "");
   #rows = make("tbody", "");
+  #change = changeButton("Change", () => changeLimit(this.#limit));
+  #download = Object.assign(make("button", "", "Download use"), { onclick: () => download(this.#limit) });
+  #limit;
   #table;
   #showRates;
   #chart;
   #resizing;
 
-  /** @param {string} name */
-  constructor(name) {
+  /** @param {Limit} limit */
+  constructor(limit) {
     const [legend, holder] = [make("dl", ""), make("div", "chart")];
-    const headings = ["Most refused keys, last 5 to 10 min", "At least", ""].map((text) =>
-      make("th", "", text),
-    );
+    const headings = [this.#heading, make("th", "", "At least"), make("th", "")];
     holder.role = "img";
-    holder.ariaLabel = `Decisions a second for ${name}`;
+    holder.ariaLabel = `Decisions a second for ${limit.name}`;
+    this.#limit = limit;
     this.#table = make("table", "", make("thead", "", make("tr", "", ...headings)), this.#rows);
+    const header = make("header", "", make("h3", "", limit.name), this.#download, this.#change);
     this.element = make(
       "article",
       "card",
-      make("h3", "", name),
+      header,
       this.#description,
+      this.#override,
       legend,
       holder,
       this.#table,
@@ -100,10 +111,15 @@ export class Card {
   /**
    * @param {Limit} limit
    * @param {import("./history.js").History} history
-   * @param {boolean} reveals
+   * @param {Override | undefined} override
    */
-  show(limit, { points, rates }, reveals) {
+  show(limit, { points, rates }, override) {
+    this.#limit = limit;
+    this.#change.hidden = limit.over_limit === null;
+    this.#download.hidden = !limit.keeps_use;
     setText(this.#description, limit.description);
+    setText(this.#override, override ? `Overridden ${until(override.until)}` : "");
+    setText(this.#heading, `${EXCESS[limit.over_limit ?? ""] ?? "Most refused keys"}, last 5 to 10 min`);
     this.#showRates(rates);
     // A line that stays at zero would hide the others where they touch it.
     const lines = LINES.map((_, at) => points.map((point) => point.rates[at]));
@@ -112,9 +128,7 @@ export class Card {
     this.#table.hidden = limit.most_refused.length === 0;
     // Rows hold still under the pointer and the focus, or a click could land on another key.
     if (!this.#rows.matches(":hover, :focus-within")) {
-      this.#rows.replaceChildren(
-        ...limit.most_refused.slice(0, KEYS_SHOWN).map((seen) => row(limit, seen, reveals)),
-      );
+      this.#rows.replaceChildren(...limit.most_refused.slice(0, KEYS_SHOWN).map((seen) => row(limit, seen)));
     }
   }
 
@@ -128,15 +142,14 @@ export class Card {
 /**
  * @param {Limit} limit
  * @param {Limit["most_refused"][number]} seen
- * @param {boolean} reveals
  */
-function row(limit, { key, count, truncated }, reveals) {
+function row(limit, { key, count, truncated }) {
   const button = make("button", "", "Look up");
   button.addEventListener("click", () => lookUp(limit.name, key));
-  const shown = make("code", "", reveals ? key + (truncated ? "…" : "") : mask(key));
+  const shown = make("code", "", masked(key) + (truncated ? "…" : ""));
   return make(
     "tr",
     "",
-    ...[shown, count.toLocaleString("en"), truncated ? "" : button].map((cell) => make("td", "", cell)),
+    ...[shown, grouped(count), truncated ? "" : button].map((cell) => make("td", "", cell)),
   );
 }

@@ -1,7 +1,9 @@
-// Looking up, resetting and topping up one key.
+// Looking up one customer, and what can then be done for them.
 
-import { call } from "./api.js";
+import { block, changeButton, reset, topUp, undo, upgrade } from "./actions.js";
+import { call, pathOf } from "./api.js";
 import { explain, find, setChildren, setText } from "./dom.js";
+import { grouped, span, unitOf, until } from "./words.js";
 
 const form = find("desk", HTMLFormElement);
 const limitField = find("desk-limit", HTMLSelectElement);
@@ -9,30 +11,42 @@ const planField = find("desk-plan", HTMLSelectElement);
 const keyField = find("desk-key", HTMLInputElement);
 const level = find("desk-level", HTMLProgressElement);
 const answer = find("desk-answer", HTMLOutputElement);
+const actions = find("desk-actions", HTMLElement);
 
 /** @type {Limit[]} */
 let known = [];
+/** Counts edits, so that a late answer about another key is dropped. */
+let edition = 0;
+
+const chosen = () => known.find(({ name }) => name === limitField.value);
 
 /** @param {Limit[]} limits */
 export function offerLimits(limits) {
-  known = limits;
-  offer(
-    limitField,
-    limits.map(({ name }) => new Option(name, name)),
-  );
-  const plans = limits.find(({ name }) => name === limitField.value)?.plans ?? [];
-  offer(planField, [new Option("None", ""), ...plans.map((plan) => new Option(plan, plan))]);
+  const before = limitField.value;
+  known = limits.filter(({ over_limit }) => over_limit !== null);
+  const options = known.map(({ name }) => new Option(name, name));
+  const isFirst = limitField.length === 0;
+  offer(limitField, [new Option("Choose one", ""), ...options]);
+  if (isFirst && known.length === 1) limitField.value = known[0].name;
+  if (before && !chosen()) {
+    keyField.value = "";
+    clear(`The limit ${before} is gone, so the form was cleared.`);
+  }
+  const { plans = [], shared_key = null, key_forms = [] } = chosen() ?? {};
+  offer(planField, [new Option("Not known", ""), ...plans.map((plan) => new Option(plan, plan))]);
   find("desk-plan-field", HTMLElement).hidden = plans.length === 0;
+  find("desk-key-field", HTMLElement).hidden = keyField.disabled = shared_key !== null;
+  keyField.placeholder = key_forms.join(" or ");
 }
 
 /**
  * @param {HTMLSelectElement} field
  * @param {HTMLOptionElement[]} options
  */
-function offer(field, options) {
-  const chosen = field.value;
+export function offer(field, options) {
+  const before = field.value;
   setChildren(field, options);
-  if (field.value !== chosen && options.some((option) => option.value === chosen)) field.value = chosen;
+  field.value = options.some((option) => option.value === before) ? before : "";
 }
 
 /**
@@ -40,58 +54,103 @@ function offer(field, options) {
  * @param {string} key
  */
 export function lookUp(limit, key) {
-  limitField.value = limit;
-  keyField.value = key;
-  planField.value = "";
+  [limitField.value, keyField.value, planField.value] = [limit, key, ""];
   offerLimits(known);
-  keyField.focus();
+  (keyField.disabled ? limitField : keyField).focus();
   form.requestSubmit();
 }
 
-/**
- * @param {string | undefined} button
- * @returns {Promise<[string, Bucket]>}
- */
-async function act(button) {
-  const path = `limits/${encodeURIComponent(limitField.value)}/keys/${encodeURIComponent(keyField.value)}`;
-  const query = planField.value && `?plan=${encodeURIComponent(planField.value)}`;
-  if (button === "desk-reset") return ["Reset. ", await call("DELETE", path + query)];
-  if (button !== "desk-grant") return ["", await call("GET", path + query)];
-  const tokens = Number(find("desk-tokens", HTMLInputElement).value);
-  return ["Topped up. ", await call("POST", `${path}/grant${query}`, { tokens })];
+/** @param {string} text */
+function clear(text) {
+  edition += 1;
+  level.hidden = true;
+  actions.replaceChildren();
+  setText(answer, text);
 }
 
-/** @param {Bucket} bucket */
-function describe({ unlimited, remaining, capacity, reset_after_ms }) {
+/**
+ * @param {Limit} limit
+ * @param {Bucket} bucket
+ */
+function standing(limit, { unlimited, remaining, capacity, debt, reset_after_ms, plan, granted }) {
   if (unlimited) return "This key is unlimited.";
-  const seconds = Math.ceil(reset_after_ms / 1000);
-  const wait =
-    seconds < 120
-      ? `${seconds} s`
-      : seconds < 7200
-        ? `${Math.ceil(seconds / 60)} min`
-        : `${Math.ceil(seconds / 3600)} h`;
-  return `${remaining} of ${capacity} left${seconds > 0 ? `, full again in ${wait}` : ""}.`;
+  const { size, name } = unitOf(limit);
+  const count = (/** @type {number} */ tokens) => grouped(Math.floor(tokens / size));
+  return `${[
+    `${count(remaining)} of ${count(capacity)} ${name} left${plan ? ` on the plan ${plan}` : ""}`,
+    debt > 0 && `${grouped(Math.ceil(debt / size))} in debt`,
+    granted && `with ${count(granted)} granted`,
+    reset_after_ms > 0 && `full again in ${span(reset_after_ms)}`,
+  ]
+    .filter(Boolean)
+    .join(", ")}.`;
+}
+
+/**
+ * @param {Limit} limit
+ * @param {Bucket} bucket
+ * @param {string} done
+ */
+function show(limit, bucket, done) {
+  const { exists, unlimited, override } = bucket;
+  const isBlocked = override?.description === "blocked";
+  const isUnknown = !(exists || unlimited || done || override || bucket.granted || limit.shared_key);
+  const forms =
+    limit.key_forms.length > 0 ? ` A key of this limit looks like ${limit.key_forms.join(" or ")}.` : "";
+  const now = isBlocked ? "This key is blocked." : standing(limit, bucket);
+  const lines = [
+    isUnknown
+      ? `There is no such bucket: ${bucket.key} has used nothing lately, or is not the key.${forms}`
+      : done + now,
+    override &&
+      `${override.scope === "ban" ? "Banned" : `Overridden (${override.description ?? override.problem})`} ${until(override.until)}.`,
+  ];
+  setText(answer, lines.filter(Boolean).join("\n"));
+  Object.assign(level, {
+    hidden: unlimited || isUnknown || isBlocked,
+    max: bucket.capacity || 1,
+    value: bucket.remaining ?? 1,
+  });
+  /** @type {[string, typeof block, boolean][]} */
+  const offers = [
+    ["Top up", topUp, !unlimited && !limit.counts_slots && (exists || limit.keeps_use)],
+    ["Reset", reset, exists],
+    ["Upgrade", upgrade, !limit.shared_key],
+    ["Block", block, !limit.shared_key && !isBlocked],
+  ];
+  const buttons = offers
+    .filter((offer) => offer[2])
+    .map(([label, act]) => changeButton(label, () => act(limit, bucket, now, read)));
+  actions.replaceChildren(
+    ...buttons,
+    ...(override ? [changeButton("Undo", () => undo(override, read))] : []),
+  );
+}
+
+/** @param {string} done what has just been done to the key */
+async function read(done) {
+  const [limit, own] = [chosen(), ++edition];
+  if (!limit) return;
+  const plan = planField.value && `&plan=${encodeURIComponent(planField.value)}`;
+  try {
+    const bucket = await call(
+      "GET",
+      `${pathOf(limit.name, limit.shared_key ?? keyField.value)}?typed=true${plan}`,
+    );
+    if (own !== edition) return;
+    if (!limit.shared_key) keyField.value = bucket.key;
+    show(limit, bucket, done);
+  } catch (error) {
+    if (own === edition) clear(`${done}The lookup failed: ${explain(error)}`);
+  }
 }
 
 form.addEventListener("input", () => {
   offerLimits(known);
-  level.hidden = true;
-  setText(answer, "");
+  clear("");
 });
 
-form.addEventListener("submit", async (event) => {
+form.addEventListener("submit", (event) => {
   event.preventDefault();
-  try {
-    const [done, bucket] = await act(event.submitter?.id);
-    Object.assign(level, {
-      hidden: bucket.unlimited,
-      max: bucket.capacity || 1,
-      value: bucket.remaining ?? 1,
-    });
-    setText(answer, done + describe(bucket));
-  } catch (error) {
-    level.hidden = true;
-    setText(answer, `That failed: ${explain(error)}`);
-  }
+  read("");
 });

@@ -1,4 +1,4 @@
-// The state of the node, its store and its upstreams.
+// The state of the nodes, the store and the upstreams.
 
 import { find, make, setChildren, setText } from "./dom.js";
 
@@ -30,7 +30,7 @@ function state(isWell, title, ...details) {
 function storeState({ store, redis }) {
   if (redis === null) return state(true, "Memory", "Each node counts by itself");
   if (store.fault) return state(false, "Redis is not in use", redis, store.fault);
-  return state(true, "Redis", redis, `Nodes in the fleet: ${store.nodes}`);
+  return state(true, "Redis", redis);
 }
 
 /** @param {Status["upstreams"]} upstreams */
@@ -48,16 +48,53 @@ function upstreamStates(upstreams) {
   return [...states.slice(0, UPSTREAMS_SHOWN), ...note.map((text) => make("li", "muted", text))];
 }
 
-/** @param {Status} status */
-export function showHealth(status) {
+/** @param {Fleet} fleet */
+function nodeStates({ nodes, old_nodes, fault }) {
+  const states = [...nodes]
+    .sort((one, other) => Number(other.stands_out) - Number(one.stands_out))
+    .map(({ name, version, configuration, stands_out }) =>
+      state(
+        !stands_out,
+        name,
+        `${version}, configuration ${configuration}`,
+        ...(stands_out ? ["Its configuration differs"] : []),
+      ),
+    );
+  if (old_nodes > 0)
+    states.unshift(state(false, `Old nodes: ${old_nodes}`, "They ignore overrides and record no use"));
+  if (fault) states.unshift(state(false, "The other nodes are out of sight", fault));
+  return states;
+}
+
+/**
+ * Says it above everything else, and in the tab's title.
+ * @param {string} text
+ */
+export function showAlert(text) {
+  setText(find("alert", HTMLElement), text);
+  document.title = `${text && "⚠ "}${document.title.replace("⚠ ", "")}`;
+}
+
+/**
+ * @param {Status} status
+ * @param {Fleet} fleet
+ */
+export function showHealth(status, fleet) {
   const alerts = [
     status.draining && "This node is stopping.",
     status.store.fault && `Redis is not in use, so the failure policy applies: ${status.store.fault}.`,
     status.reloads.stale && "The last change of configuration was rejected; the log says why.",
+    fleet.nodes.some((node) => node.stands_out) && "The nodes do not all run the same configuration.",
   ];
-  setText(find("alert", HTMLElement), alerts.filter(Boolean).join(" "));
-  setText(find("version", HTMLElement), status.version);
+  document.title = `${status.name} · Tollgate`;
+  document.body.classList.toggle("read-only", status.access !== "admin");
+  showAlert(alerts.filter(Boolean).join(" "));
+  setText(
+    find("identity", HTMLElement),
+    `${status.name}, ${status.version}${status.access === "admin" ? "" : ", read-only"}`,
+  );
   setText(find("desk-scope", HTMLElement), status.redis === null ? "this node" : "the whole fleet");
+  setChildren(find("nodes", HTMLElement), nodeStates(fleet));
   setChildren(find("store", HTMLElement), [storeState(status)]);
   setChildren(find("upstreams", HTMLElement), upstreamStates(status.upstreams));
 }

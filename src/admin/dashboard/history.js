@@ -1,4 +1,4 @@
-// Rates over the last two minutes, from the differences between counts.
+// Rates over the last two minutes.
 
 import { compact, make, setText } from "./dom.js";
 
@@ -12,25 +12,38 @@ export const LINES = [
   { name: "refused", label: "Refused", outcomes: ["refused", "fell_back", "no_key", "unavailable"] },
 ];
 
+/** @param {Record<string, number>} byOutcome */
+const byLine = (byOutcome) =>
+  LINES.map((line) => line.outcomes.reduce((sum, outcome) => sum + (byOutcome[outcome] ?? 0), 0));
+
 export class History {
   /** @type {{time: number, rates: number[]}[]} */
   points = [];
-  /** @type {{time: number, totals: number[]} | undefined} */
-  #last;
 
   /**
    * @param {number} time in seconds
+   * @param {Limit["per_second"]} perSecond
+   */
+  add(time, perSecond) {
+    this.points = [
+      ...this.points.filter((point) => point.time > time - SPAN_SECONDS),
+      { time, rates: byLine(perSecond) },
+    ];
+  }
+
+  /**
+   * Limits that are over come first, then those with most traffic, lately and then ever. Only a fourfold difference
+   * counts, so that cards seldom change places.
    * @param {Limit["counts"]} counts
    */
-  add(time, counts) {
-    const totals = LINES.map((line) => line.outcomes.reduce((sum, outcome) => sum + counts[outcome], 0));
-    const last = this.#last;
-    if (last && time > last.time) {
-      // A count falls when the node restarts.
-      const rates = totals.map((total, at) => Math.max(0, total - last.totals[at]) / (time - last.time));
-      this.points = [...this.points.filter((point) => point.time > time - SPAN_SECONDS), { time, rates }];
-    }
-    this.#last = { time, totals };
+  rank(counts) {
+    const lately = LINES.map((_, at) => this.points.reduce((sum, point) => sum + point.rates[at], 0));
+    const size = (/** @type {number} */ count) => Math.ceil(Math.log2(1 + count) / 2);
+    const [recent, ever] = [lately, byLine(counts)].map(([passed, queued, marked, refused]) => [
+      size(marked + refused),
+      size(passed + queued),
+    ]);
+    return [recent[0], ever[0], recent[1], ever[1]];
   }
 
   get rates() {

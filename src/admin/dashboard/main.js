@@ -2,15 +2,20 @@
 
 import { call } from "./api.js";
 import { Card } from "./card.js";
-import { offerLimits } from "./desk.js";
+import { offer, offerLimits } from "./desk.js";
 import { explain, find, make, setChildren, setText } from "./dom.js";
-import { showHealth } from "./health.js";
+import { showAlert, showHealth } from "./health.js";
 import { figures, History, LINES } from "./history.js";
+import { OVERRIDES_SHOWN, showChanges, showOverrides } from "./overrides.js";
 
 const EVERY_MS = 1000;
+/** After this long with no answer, the figures are shown as stale. */
+const PATIENCE_MS = 2000;
+const CHANGES_EVERY_MS = 5000;
 const LIMITS_SHOWN = 24;
 const ROUTES_SHOWN = 100;
 
+const view = find("view", HTMLSelectElement);
 const filter = find("filter", HTMLInputElement);
 const reveal = find("reveal", HTMLButtonElement);
 const pause = find("pause", HTMLButtonElement);
@@ -24,6 +29,10 @@ const cards = new Map();
 let routes = [];
 /** Routes are fetched again only when this changes, since there may be thousands. */
 let routesAsOf = "";
+/** @type {{overrides: Override[], total: number}} */
+let inForce = { overrides: [], total: 0 };
+/** The list of changes is long, so it is fetched when this changes. */
+let changesAsOf = "";
 
 /** @param {string} text */
 const isWanted = (text) => text.toLowerCase().includes(filter.value.trim().toLowerCase());
@@ -35,22 +44,46 @@ const isWanted = (text) => text.toLowerCase().includes(filter.value.trim().toLow
 const leftOut = (count, most) =>
   count === 0 ? "None to show." : count > most ? `${count - most} more; filter to see them.` : "";
 
+/**
+ * The busiest first. Cards hold still under the pointer and the keyboard, or a click could land on another limit.
+ * @param {{limit: Limit, history: History}[]} wanted
+ * @param {HTMLElement} grid
+ */
+function inOrder(wanted, grid) {
+  const isInUse = grid.matches(":has(article:hover, :focus-visible)") && matchMedia("(hover: hover)").matches;
+  /** @type {(Element | undefined)[]} */
+  const places = isInUse ? [...grid.children] : [];
+  const ranked = wanted.map((each) => {
+    const place = places.indexOf(cards.get(each.limit.name)?.element);
+    return { each, rank: [place < 0 ? -places.length : -place, ...each.history.rank(each.limit.counts)] };
+  });
+  ranked.sort((one, other) => other.rank.map((part, at) => part - one.rank[at]).find(Boolean) ?? 0);
+  return ranked.map(({ each }) => each);
+}
+
 function showLimits() {
   const all = [...limits.values()];
   showTotals(LINES.map((_, at) => all.reduce((sum, { history }) => sum + history.rates[at], 0)));
-  const wanted = all.filter(({ limit }) => isWanted(limit.name));
+  const grid = find("limits", HTMLElement);
+  const wanted = inOrder(
+    all.filter(({ limit }) => isWanted(limit.name)),
+    grid,
+  );
   const shown = wanted.slice(0, LIMITS_SHOWN);
   for (const [name, card] of cards) {
     if (shown.some(({ limit }) => limit.name === name)) continue;
     card.remove();
     cards.delete(name);
   }
-  const grid = find("limits", HTMLElement);
   for (const [at, { limit, history }] of shown.entries()) {
-    const card = cards.get(limit.name) ?? new Card(limit.name);
+    const card = cards.get(limit.name) ?? new Card(limit);
     cards.set(limit.name, card);
     if (grid.children[at] !== card.element) grid.insertBefore(card.element, grid.children[at] ?? null);
-    card.show(limit, history, reveal.ariaPressed === "true");
+    card.show(
+      limit,
+      history,
+      inForce.overrides.find((it) => it.scope === "limit" && it.limit === limit.name),
+    );
   }
   setText(find("more-limits", HTMLElement), leftOut(wanted.length, LIMITS_SHOWN));
 }
@@ -71,19 +104,43 @@ function showRoutes() {
 }
 
 async function refresh() {
-  /** @type {[Status, {limits: Limit[]}]} */
-  const [status, answer] = await Promise.all([call("GET", "status"), call("GET", "limits")]);
+  const node = view.value;
+  const paths = [
+    "status",
+    `fleet${node && `?node=${encodeURIComponent(node)}`}`,
+    `overrides?size=${OVERRIDES_SHOWN}`,
+  ];
+  const answers = await Promise.all(paths.map((path) => call("GET", path, { patience: PATIENCE_MS })));
+  const [status, fleet, overrides] = /** @type {[Status, Fleet, typeof inForce]} */ (answers);
+  if (node !== view.value) return;
   const time = Date.now() / 1000;
   limits = new Map(
-    answer.limits.map((limit) => {
+    fleet.limits.map((limit) => {
       const history = limits.get(limit.name)?.history ?? new History();
-      history.add(time, limit.counts);
+      history.add(time, limit.per_second);
       return [limit.name, { limit, history }];
     }),
   );
-  showHealth(status);
-  offerLimits(answer.limits);
+  inForce = overrides;
+  offer(view, [new Option("The whole fleet", ""), ...fleet.nodes.map(({ name }) => new Option(name, name))]);
+  view.hidden = status.redis === null;
+  const scope =
+    node ||
+    (fleet.fault || view.hidden ? "this node only" : `the whole fleet (nodes: ${fleet.nodes.length})`);
+  setText(find("totals-scope", HTMLElement), `${scope}, all limits`);
+  document.body.classList.remove("stale");
+  showHealth(status, fleet);
+  offerLimits(fleet.limits);
+  showOverrides(inForce);
   showLimits();
+  const news = JSON.stringify([inForce, Math.floor(Date.now() / CHANGES_EVERY_MS)]);
+  if (news !== changesAsOf && !fleet.fault) {
+    changesAsOf = news;
+    call("GET", "changes").then(
+      ({ changes }) => showChanges(changes),
+      () => {},
+    );
+  }
   const asOf = `${status.started} ${status.reloads.applied}`;
   if (asOf !== routesAsOf) {
     routes = (await call("GET", "routes")).routes;
@@ -97,7 +154,8 @@ async function keepRefreshing() {
     if (pause.ariaPressed !== "true" && !find("login", HTMLDialogElement).open) await refresh();
   } catch (error) {
     const isAsking = find("login", HTMLDialogElement).open;
-    setText(find("alert", HTMLElement), isAsking ? "" : `No news from the node: ${explain(error)}`);
+    document.body.classList.add("stale");
+    showAlert(isAsking ? "" : `No news from the node, so the figures are old: ${explain(error)}`);
   }
   setTimeout(keepRefreshing, EVERY_MS);
 }
@@ -105,9 +163,11 @@ async function keepRefreshing() {
 for (const toggle of [reveal, pause]) {
   toggle.addEventListener("click", () => {
     toggle.ariaPressed = String(toggle.ariaPressed !== "true");
+    showOverrides(inForce);
     showLimits();
   });
 }
+view.addEventListener("change", () => limits.clear());
 filter.addEventListener("input", () => {
   showLimits();
   showRoutes();

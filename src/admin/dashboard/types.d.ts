@@ -6,11 +6,21 @@ type Limit = {
   plans: string[];
   counts: Record<string, number>;
   most_refused: { key: string; count: number; truncated: boolean }[];
+  per_second: Record<string, number>;
+  over_limit: string | null;
+  counts_slots: boolean;
+  counts_bytes: boolean;
+  cost: number | null;
+  key_forms: string[];
+  shared_key: string | null;
+  keeps_use: boolean;
 };
 
 type Route = { id: string; uri: string; predicates: string[]; filters: string[]; limits: string[] };
 
 type Status = {
+  name: string;
+  access: string;
   version: string;
   started: string;
   draining: boolean;
@@ -20,4 +30,35 @@ type Status = {
   upstreams: { name: string; instances: { url: string; down: boolean; condition: string }[] }[];
 };
 
-type Bucket = { unlimited: boolean; remaining: number; capacity: number; reset_after_ms: number };
+type Fleet = {
+  fault: string | null;
+  nodes: { name: string; version: string; configuration: string; stands_out: boolean }[];
+  old_nodes: number;
+  limits: Limit[];
+};
+
+type Override = {
+  limit: string;
+  scope: string;
+  key: string | null;
+  description: string | null;
+  problem: string | null;
+  since: string;
+  until: string | null;
+  reason: string | null;
+};
+
+type Change = { time: string; action: string; limit: string; scope: string; reason: string | null };
+
+type Bucket = {
+  unlimited: boolean;
+  remaining: number;
+  capacity: number;
+  reset_after_ms: number;
+  exists: boolean;
+  debt: number;
+  key: string;
+  plan: string | null;
+  granted: number | null;
+  override: Override | null;
+};

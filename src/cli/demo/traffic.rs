@@ -21,7 +21,21 @@ struct Crowd {
     connections: u32,
 }
 
-const CROWDS: [Crowd; 4] = [
+const CROWDS: [Crowd; 6] = [
+    Crowd {
+        path: "/api",
+        tokens: &["acme-4f2a", "globex-9c1e", "initech-b803"],
+        peak: 15.0,
+        wave: 23.0,
+        connections: 1,
+    },
+    Crowd {
+        path: "/login",
+        tokens: &["guesser-0b7e", "carol", "dave"],
+        peak: 6.0,
+        wave: 41.0,
+        connections: 1,
+    },
     Crowd {
         path: "/user/1",
         tokens: &["carol", "dave", "erin", "frank", "grace"],

@@ -91,9 +91,63 @@ impl Browser {
         self.press(ENTER);
     }
 
+    /// Clicks, this many times in a row, the first visible button with this label.
+    #[track_caller]
+    pub(super) fn click(&self, label: &str, times: usize) {
+        let find = format!(
+            "[...(document.querySelector('dialog[open]') ?? document).querySelectorAll('button')]\
+             .find((it) => it.innerText === {label:?} && it.checkVisibility() && it.ariaDisabled !== 'true')"
+        );
+        eventually(label, PATIENCE, || !self.evaluate(&format!("{find} ?? null")).is_null());
+        let button =
+            self.evaluate(&format!("((it) => (it.scrollIntoView({{block: 'center'}}), it))({find})"));
+        let presses = (0..times)
+            .flat_map(|_| ["pointerDown", "pointerUp"].map(|kind| json!({"type": kind, "button": 0})));
+        let [to, away] = [button, json!("viewport")]
+            .map(|origin| json!({"type": "pointerMove", "origin": origin, "x": 0, "y": 0}));
+        let actions = Value::from_iter([to].into_iter().chain(presses).chain([away]));
+        self.order("/actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}));
+    }
+
+    pub(super) fn fill(&self, selector: &str, text: &str) {
+        let field = format!("document.querySelector({selector:?})");
+        eventually(selector, PATIENCE, || {
+            self.evaluate(&format!("!!{field} && ({field}.value = {text:?}, {field}.value === {text:?})"))
+                == true
+        });
+        self.evaluate(&format!(
+            "['input', 'change'].map((name) => {field}.dispatchEvent(new Event(name, {{bubbles: true}})))"
+        ));
+    }
+
+    /// The text of the first file that is downloaded while `act` runs.
+    pub(super) fn download(&self, act: impl FnOnce()) -> String {
+        let folder = self.profile.path("downloads");
+        self.devtools("Browser.setDownloadBehavior", json!({"behavior": "allow", "downloadPath": folder}));
+        act();
+        let file = || {
+            std::fs::read_dir(&folder)
+                .ok()?
+                .flatten()
+                .map(|it| it.path())
+                .find(|path| path.extension().is_some_and(|it| it == "csv"))
+        };
+        eventually("a file arrives", PATIENCE, || file().is_some());
+        std::fs::read_to_string(file().unwrap()).unwrap()
+    }
+
+    pub(super) fn resize(&self, width: u32, height: u32) {
+        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.devtools("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    fn devtools(&self, command: &str, parameters: Value) {
+        self.order("/goog/cdp/execute", json!({"cmd": command, "params": parameters}));
+    }
+
     pub(super) fn prefer(&self, scheme: &str) {
         let features = json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]});
-        self.order("/goog/cdp/execute", json!({"cmd": "Emulation.setEmulatedMedia", "params": features}));
+        self.devtools("Emulation.setEmulatedMedia", features);
     }
 
     /// What the console has shown since the last call.

@@ -1,8 +1,8 @@
-//! The dashboard in a real browser, used by keyboard alone.
+//! The dashboard in a real browser.
 
 use serde_json::json;
 
-use super::browser::{Browser, ENTER};
+use super::browser::{Browser, ENTER, TAB};
 use super::*;
 
 const MARKUP: &str = "<img src=x onerror=alert(1)>/#?&";
@@ -28,12 +28,18 @@ fn an_operator_logs_in_finds_a_refused_key_and_helps_it() {
     browser.choose("Reveal keys");
     browser.await_text(MARKUP);
     assert_eq!(browser.evaluate("document.querySelector('main img')"), Value::Null);
+    browser.choose("Change");
+    browser.choose("Cancel");
     browser.choose("Look up");
-    browser.await_text("0 of 20 left");
-    browser.choose("Top up");
-    browser.await_text("Topped up. 10 of 20 left");
-    browser.choose("Reset");
-    browser.await_text("Reset. 20 of 20 left");
+    browser.await_text("0 of 20 requests left");
+    for (deed, preview, outcome) in
+        [("Top up", "adds 10 requests", "Added 10. 10 of 20"), ("Reset", "as good as new", "Reset. 20 of 20")]
+    {
+        browser.choose(deed);
+        browser.await_text(preview);
+        browser.choose("Confirm");
+        browser.await_text(outcome);
+    }
 
     eventually("the page shows the traffic", PATIENCE, || {
         call.status() == 429
@@ -47,6 +53,134 @@ fn an_operator_logs_in_finds_a_refused_key_and_helps_it() {
     assert_eq!(browser.console(), json!([]));
     drop(node);
     browser.await_text("No news from the node");
+}
+
+fn page_of(node: &Node) -> String {
+    format!("http://127.0.0.1:{}/", node.admin_port)
+}
+
+fn look_up(browser: &Browser, limit: &str, key: &str) {
+    browser.fill("#desk-limit", limit);
+    browser.fill("#desk-key", key);
+    browser.click("Look up", 1);
+}
+
+fn confirm(browser: &Browser, preview: &str) {
+    browser.await_text(preview);
+    browser.click("Confirm", 2);
+    eventually("the dialog closes", PATIENCE, || {
+        browser.evaluate("document.querySelector('#change').open") == false
+    });
+}
+
+#[test]
+fn an_operator_runs_two_nodes_from_either_page() {
+    let (redis, upstream) = (Redis::start(), Upstream::start());
+    let plans = "plan: '{header.plan}', plans.gold.rate: 50/3000d";
+    let yaml = redis_yaml(&redis) + &limited(&upstream, &format!("{BILLED}, {plans}"));
+    let nodes = [Node::start(&yaml), Node::start(&yaml)];
+    let passes = |key: &str, count| nodes[1].get("/api/x").header("key", key).passes(count);
+    let browser = Browser::open(&page_of(&nodes[0]));
+    browser.await_text("the whole fleet (nodes: 2)");
+    let first_title = browser.evaluate("document.title");
+
+    browser.click("Change", 2);
+    browser.fill("[name=rate]", "soon");
+    browser.await_text("write a whole number and a period");
+    browser.fill("[name=rate]", "2/3000d");
+    browser.fill("[name=reason]", "<i>促销</i>");
+    confirm(&browser, "Then: 2 requests per 3000 days");
+    await_overrides(&nodes[1], 1);
+    assert_eq!(passes("客户", 5), 2);
+    browser.visit(&page_of(&nodes[1]));
+    ["30 min from now", "<i>促销</i>", "Most refused keys"].iter().for_each(|text| browser.await_text(text));
+    assert_ne!(browser.evaluate("document.title"), first_title);
+    browser.click("Undo", 1);
+    confirm(&browser, "as the file has it");
+    browser.await_text("None: the file applies");
+
+    look_up(&browser, "api", "客户");
+    browser.click("Top up", 1);
+    confirm(&browser, "adds 10 requests, for this window only");
+    browser.await_text("18 of 20 requests left, with 10 granted");
+    browser.click("Block", 1);
+    confirm(&browser, "Then: blocked");
+    assert_eq!(passes("客户", 1), 0);
+    browser.await_text("This key is blocked");
+    browser.click("Upgrade", 1);
+    confirm(&browser, "Then: plan gold: 50 requests");
+    assert_eq!(passes("客户", 70), 58);
+    await_use(&nodes[0], &[("客户", [60, 10])]);
+    let file = browser.download(|| {
+        browser.click("Download use", 1);
+        confirm(&browser, "Keys: 1");
+    });
+    assert_eq!(file, "\u{feff}key,used,granted\r\n客户,60,10\r\n");
+    assert_eq!(nodes[0].read("/api/changes")["changes"].as_array().unwrap().len(), 5);
+
+    browser.fill("#view", nodes[0].read("/api/status")["name"].as_str().unwrap());
+    eventually("the idle node shows no keys", PATIENCE, || {
+        browser.evaluate("document.querySelector('#limits table')?.hidden") == true
+    });
+}
+
+#[test]
+fn among_sixty_limits_on_a_phone_the_desk_is_near_and_says_true_words() {
+    let upstream = Upstream::start();
+    let yaml = |last: usize| {
+        let limits: String = (1..=last)
+            .map(|number| format!("  l{number}: {{key: '{{header.key}}', rate: 1/day, over-limit: mark}}\n"))
+            .collect();
+        let routes = routes(&upstream, &[("a", "Limit=l56"), ("b", "Limit=all")]);
+        format!(
+            "tollgate.admin.port: 0\n{routes}tollgate.limits:\n{limits}  all: {{rate: 120/day, cost: 60}}"
+        )
+    };
+    let node = Node::of(Tollgate::start(&yaml(60)));
+    assert_eq!([node.get("/a/x").header("key", "a").passes(3), node.get("/b/x").passes(1)], [3, 1]);
+    let browser = Browser::open(&page_of(&node));
+    browser.resize(375, 667);
+    browser.await_text("Most marked keys");
+    assert_eq!(browser.evaluate("document.querySelector('#limits h3').innerText"), "l56");
+    let layout = "[document.querySelector('#desk').getBoundingClientRect().bottom < 667, document.documentElement.scrollWidth <= 375]";
+    assert_eq!(browser.evaluate(layout), json!([true, true]));
+    browser.press(&TAB.repeat(4));
+    assert_eq!(browser.evaluate("document.activeElement.id"), "desk-limit");
+
+    look_up(&browser, "all", "");
+    browser.await_text("1 of 2 requests left");
+    look_up(&browser, "l60", "alice");
+    browser.await_text("There is no such bucket: alice");
+    browser.await_text("looks like <key>");
+    node.folder.write("application.yml", yaml(59));
+    browser.await_text("The limit l60 is gone");
+    assert_eq!(
+        browser.evaluate("[...document.querySelectorAll('#desk-limit, #desk-key')].map((it) => it.value)"),
+        json!(["", ""])
+    );
+
+    browser.evaluate("scrollTo(0, 3000)");
+    signal(&node, "STOP");
+    browser.await_text("the figures are old");
+    assert_eq!(browser.evaluate("document.querySelector('#alert').getBoundingClientRect().top"), 0);
+}
+
+#[test]
+fn a_read_only_token_gets_no_button_that_changes_anything() {
+    let upstream = Upstream::start();
+    let node = Node::start(&format!(
+        "tollgate.admin: {{token: all, read-token: look}}\n{}",
+        limited(&upstream, BILLED)
+    ));
+    let change = node.admin("PUT", "/api/limits/api/keys/a/override").header("authorization", "Bearer all");
+    assert_eq!(change.body("application/json", r#"{"blocked": true}"#).status(), 200);
+    let browser = Browser::open(&page_of(&node));
+    browser.await_text("needs its token");
+    browser.press(&format!("look{ENTER}"));
+    look_up(&browser, "api", "a");
+    browser.await_text("This key is blocked");
+    let buttons = "[...document.querySelectorAll('main button')].filter((it) => it.checkVisibility()).map((it) => it.innerText)";
+    assert_eq!(browser.evaluate(buttons), json!(["Look up", "Download use"]));
 }
 
 #[test]
