@@ -3,16 +3,24 @@
 mod access;
 mod actuator;
 mod api;
+mod bans;
 mod browser;
 mod dashboard;
+mod desk;
+mod fleet;
 mod handover;
 mod hangs;
 mod health;
 mod logs;
 mod metrics;
+mod notices;
+mod overrides;
 mod replay;
 mod replay_own;
 mod stuck_log;
+mod usage;
+
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
@@ -26,6 +34,42 @@ fn limited(upstream: &Upstream, fields: &str) -> String {
         "{}tollgate.limits.api: {{key: '{{header.key}}', {fields}}}\n",
         routes(upstream, &[("api", "Limit=api")])
     )
+}
+
+/// Fields for [`limited`] that keep use, in windows that no test sees the end of.
+const BILLED: &str = "algorithm: fixed-window, usage.keep: 2, rate: 10/3000d";
+
+/// Each key's use and grants, from all pages.
+fn exported(node: &Node) -> BTreeMap<String, [u64; 2]> {
+    let (mut keys, mut next) = (BTreeMap::new(), Value::from("/api/limits/api/usage"));
+    while let Some(path) = next.as_str() {
+        let mut page = node.read(path);
+        for row in page["keys"].as_array().into_iter().flatten() {
+            let numbers = ["used", "granted"].map(|name| row[name].as_u64().unwrap());
+            assert_eq!(keys.insert(row["key"].as_str().unwrap().into(), numbers), None);
+        }
+        next = page["next"].take();
+    }
+    keys
+}
+
+#[track_caller]
+fn await_use(node: &Node, expected: &[(&str, [u64; 2])]) {
+    let expected = expected.iter().map(|(key, numbers)| (key.to_string(), *numbers)).collect();
+    eventually(&format!("the use is {expected:?}"), PATIENCE, || exported(node) == expected);
+}
+
+#[track_caller]
+fn await_overrides(node: &Node, count: usize) {
+    eventually("the node has the overrides", PATIENCE, || {
+        node.read("/api/overrides?size=1")["total"] == count
+    });
+}
+
+/// Stops it as a deployment would.
+fn stop(mut node: Node) {
+    signal(&node, "TERM");
+    assert!(node.gateway.process.wait().unwrap().success());
 }
 
 /// The lines of `access.log`, once there are this many.
