@@ -32,6 +32,12 @@ groups:
           summary: "{{ $labels.instance }} admitted requests that Redis will never count"
           description: Its journal was full, or Redis kept refusing a key. The log says which.
 
+      - alert: TollgateBillingLosesData
+        expr: increase(tollgate_usage_dropped_total[15m]) > 0 or tollgate_notices_waiting > 1000
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot record all use, or deliver its notices"
+
       - alert: TollgateStoreSlow
         expr: histogram_quantile(0.99, rate(tollgate_store_call_duration_seconds_bucket[5m])) > 0.05
         for: 10m

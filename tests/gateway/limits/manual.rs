@@ -14,6 +14,8 @@ fn every_snippet_loads_without_a_warning() {
         RECIPES,
         include_str!("../../../docs/limits.md"),
         include_str!("../../../docs/scripts.md"),
+        include_str!("../../../docs/overrides.md"),
+        include_str!("../../../docs/billing.md"),
         include_str!("../../../README.md"),
         include_str!("../../../README.zh-CN.md"),
     ];
