@@ -67,8 +67,18 @@ impl Claim {
         Self { on_failure: Some(policy), ..self }
     }
 
-    pub(crate) fn queues_for_slot(&self) -> bool {
-        self.limit.is_concurrency() && !self.advisory && !self.max_wait.is_zero()
+    /// Whose share it spends, under a limit that is [`fair`](Limit::fair). Claims that name none share one.
+    pub fn tenant(self, tenant: &str) -> Self {
+        if self.is_fair() { Self { limit: self.limit.for_tenant(tenant), ..self } } else { self }
+    }
+
+    pub(crate) fn is_fair(&self) -> bool {
+        self.limit.rule().tenant > 0.0
+    }
+
+    /// Whether it queues though its turn cannot be known in advance.
+    pub(crate) fn stands_in_line(&self) -> bool {
+        (self.limit.is_concurrency() || self.is_fair()) && !self.advisory && !self.max_wait.is_zero()
     }
 }
 

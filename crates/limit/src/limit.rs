@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use jiff::tz::TimeZone;
 use siphasher::sip128::SipHasher13;
 
 use crate::clock::micros;
-use crate::rule::{Calendar, Kind, Rule, SECOND};
+use crate::rule::{ANONYMOUS, Calendar, Kind, Rule, SECOND};
 
 /// The largest count that Lua's doubles hold exactly: 2^53 − 1.
 pub const MAX_TOKENS: u64 = (1 << 53) - 1;
@@ -124,6 +125,9 @@ pub enum InvalidLimit {
     /// A count is above [`MAX_TOKENS`].
     #[error("a count must be at most {MAX_TOKENS}")]
     TooLarge,
+    /// The algorithm cannot warm up, have fair shares or vary its slots.
+    #[error("this algorithm cannot adapt in that way")]
+    CannotAdapt,
 }
 
 /// A named limit. Cheap to clone.
@@ -155,8 +159,48 @@ impl Limit {
     /// A bucket is otherwise dropped once it is full. If other numbers share it, such as a larger plan's, it
     /// must stay until it is full under those too.
     pub fn kept_for(&self, duration: Duration) -> Self {
-        let Definition { name, algorithm, rule, identity } = &*self.0;
-        let rule = Rule { keep: duration.as_micros() as f64, ..rule.clone() };
+        self.with(Rule { keep: duration.as_micros() as f64, ..self.rule().clone() })
+    }
+
+    /// After idleness, the rate climbs from a third to the whole over this much time in use, and the burst from next to
+    /// nothing. A bucket cools as slowly while it gets less than a twentieth of its rate.
+    pub fn warming(&self, warm_up: Duration) -> Result<Self, InvalidLimit> {
+        match self.algorithm() {
+            _ if !(MIN_PERIOD..=MAX_PERIOD).contains(&warm_up) => Err(InvalidLimit::Period),
+            Algorithm::TokenBucket { .. } | Algorithm::LeakyBucket { .. } | Algorithm::Shaper { .. } => {
+                Ok(self.with(Rule { warm_up: micros(warm_up), ..self.rule().clone() }))
+            }
+            _ => Err(InvalidLimit::CannotAdapt),
+        }
+    }
+
+    /// While a bucket is low, the tenants that [`Claim::tenant`](crate::Claim::tenant) names get equal shares of its
+    /// refill, and what one leaves the others may use.
+    pub fn fair(&self) -> Result<Self, InvalidLimit> {
+        match self.algorithm() {
+            Algorithm::TokenBucket { .. } | Algorithm::LeakyBucket { .. } => {
+                Ok(self.with(Rule { tenant: ANONYMOUS, ..self.rule().clone() }))
+            }
+            _ => Err(InvalidLimit::CannotAdapt),
+        }
+    }
+
+    /// A concurrency limit that has as many slots as `slots` holds at each claim. It counts the work of this process
+    /// alone, whatever the store.
+    pub fn with_variable_slots(&self, slots: Arc<AtomicU64>) -> Result<Self, InvalidLimit> {
+        let rule = Rule { variable_slots: Some(slots), ..self.rule().clone() };
+        self.is_concurrency().then(|| self.with(rule)).ok_or(InvalidLimit::CannotAdapt)
+    }
+
+    /// All nodes must arrive at the same number, so this hash has no secret.
+    pub(crate) fn for_tenant(&self, tenant: &str) -> Self {
+        let number = (SipHasher13::new().hash(tenant.as_bytes()).h1 & MAX_TOKENS) as f64;
+        self.with(Rule { tenant: number.max(ANONYMOUS), ..self.rule().clone() })
+    }
+
+    fn with(&self, rule: Rule) -> Self {
+        let Definition { name, algorithm, identity, .. } = &*self.0;
+        let rule = Rule { keep: rule.keep.max(rule.least_keep()), ..rule };
         Self(Arc::new(Definition {
             name: name.clone(),
             algorithm: algorithm.clone(),
@@ -177,7 +221,7 @@ impl Limit {
 
     /// The most that one claim can ever take: the burst, the quota or the slots.
     pub fn capacity(&self) -> u64 {
-        self.0.rule.burst as u64
+        self.0.rule.capacity() as u64
     }
 
     /// The fixed window that holds this time, in microseconds since the Unix epoch. `None` for other algorithms.
@@ -193,6 +237,11 @@ impl Limit {
 
     pub(crate) fn identity(&self) -> (u64, u64) {
         self.0.identity
+    }
+
+    /// Whether Redis has no part in it.
+    pub(crate) fn is_local(&self) -> bool {
+        self.0.rule.variable_slots.is_some()
     }
 
     pub(crate) fn is_concurrency(&self) -> bool {
@@ -243,5 +292,17 @@ fn rule(kind: Kind, rate: Rate, burst: u64) -> Result<Rule, InvalidLimit> {
         return Err(InvalidLimit::TooLarge);
     }
     let (tokens, period, burst) = (rate.tokens as f64, micros(rate.period), burst as f64);
-    Ok(Rule { kind, tokens, period, burst, step: 1.0, anchor: None, calendar: None, keep: 0.0 })
+    Ok(Rule {
+        kind,
+        tokens,
+        period,
+        burst,
+        step: 1.0,
+        anchor: None,
+        calendar: None,
+        keep: 0.0,
+        warm_up: 0.0,
+        tenant: 0.0,
+        variable_slots: None,
+    })
 }

@@ -25,6 +25,10 @@ impl Fingerprint {
     pub(crate) fn index(self, size: usize) -> usize {
         (((self.1 >> 32) * size as u64) >> 32) as usize
     }
+
+    pub(crate) fn of_tenant(self, tenant: f64) -> Self {
+        Self(self.0 ^ tenant as u64, self.1)
+    }
 }
 
 impl std::hash::Hash for Fingerprint {
@@ -97,6 +101,10 @@ impl Memory {
             }
         }
         rulings
+    }
+
+    pub(crate) fn warmth(&self, fingerprint: Fingerprint, rule: &Rule, now: f64) -> f64 {
+        rule.warmth(self.shard(fingerprint).lock().state(fingerprint), now)
     }
 
     /// Takes over a state that was decided elsewhere.

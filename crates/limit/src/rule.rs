@@ -3,16 +3,25 @@
 //! Each has a twin under `lua/`. Counts and times (in microseconds) are `f64` because Lua has nothing else:
 //! the same operations in the same order give both the same bits.
 
+mod adaptive;
+#[cfg(test)]
+mod adaptive_tests;
 mod bucket;
 mod calendar;
 mod charge;
 mod fixed;
+mod shares;
 mod sliding;
 #[cfg(test)]
 mod tests;
+mod warmth;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(crate) use calendar::Calendar;
 pub(crate) use charge::Charge;
+pub(crate) use shares::ANONYMOUS;
 
 pub(crate) const SECOND: f64 = 1_000_000.0;
 
@@ -60,6 +69,12 @@ pub(crate) struct Rule {
     pub(crate) calendar: Option<Calendar>,
     /// How long a bucket is kept after a write, even if these numbers have it full before then.
     pub(crate) keep: f64,
+    /// How long the rate takes to climb, or 0.
+    pub(crate) warm_up: f64,
+    /// Whose fair share it spends, or 0 if it has no shares.
+    pub(crate) tenant: f64,
+    /// The number of slots, if that changes as the limit runs. They are then this process's own.
+    pub(crate) variable_slots: Option<Arc<AtomicU64>>,
 }
 
 /// What is kept for one limit and key.
@@ -69,6 +84,7 @@ pub(crate) enum State {
     Count(fixed::Count),
     Log(sliding::Log),
     Held(f64),
+    Adaptive(Box<adaptive::Adaptive>),
 }
 
 /// What can be done to a bucket.
@@ -149,6 +165,33 @@ impl Rule {
         }
     }
 
+    pub(crate) fn adapts(&self) -> bool {
+        self.warm_up > 0.0 || self.tenant > 0.0
+    }
+
+    /// The least that a bucket must be kept for its warmth and its tenants to be remembered.
+    pub(crate) fn least_keep(&self) -> f64 {
+        (1.25 * self.warm_up).max(if self.tenant > 0.0 { shares::memory(self) } else { 0.0 })
+    }
+
+    pub(crate) fn capacity(&self) -> f64 {
+        self.variable_slots.as_ref().map_or(self.burst, |slots| slots.load(Relaxed) as f64)
+    }
+
+    /// From 0, which is cold, to 1.
+    pub(crate) fn warmth(&self, state: Option<&State>, now: f64) -> f64 {
+        match state {
+            Some(State::Adaptive(state)) => state.warmth(self, now),
+            _ => f64::from(self.warm_up == 0.0),
+        }
+    }
+
+    /// Whether the store must hear of this claim even if it is refused, to make room for its tenant.
+    pub(crate) fn brings_new_tenant(&self, state: &State, now: f64) -> bool {
+        self.tenant > 0.0
+            && !matches!(state, State::Adaptive(state) if !state.shares.is_news(self.tenant, now))
+    }
+
     pub(crate) fn has_numbers_of(&self, other: &Self) -> bool {
         (self.tokens, self.period, self.burst) == (other.tokens, other.period, other.burst)
     }
@@ -171,7 +214,15 @@ impl Rule {
             _ => {}
         }
         match state {
+            State::Level(level) if self.adapts() => {
+                let mut adaptive = Box::new(adaptive::Adaptive::new(*level, now));
+                let ruling = adaptive.apply(self, verb, now);
+                *state = State::Adaptive(adaptive);
+                ruling
+            }
             State::Level(level) => level.apply(self, verb, now),
+            State::Adaptive(state) if self.adapts() => state.apply(self, verb, now),
+            State::Adaptive(state) => state.level.apply(self, verb, now),
             State::Count(count) => count.apply(self, verb, now),
             State::Log(log) => log.apply(self, verb, now),
             State::Held(held) => self.apply_to_slots(held, verb),
@@ -180,14 +231,14 @@ impl Rule {
 
     /// One process needs no leases on its slots, only their number.
     fn apply_to_slots(&self, held: &mut f64, verb: Verb) -> Ruling {
-        let mut ruling = Ruling::default();
+        let (mut ruling, slots) = (Ruling::default(), self.capacity());
         match verb {
-            Verb::Enter { .. } if *held >= self.burst => ruling = Ruling::refusal(NEVER),
+            Verb::Enter { .. } if *held >= slots => ruling = Ruling::refusal(NEVER),
             Verb::Enter { .. } | Verb::Renew { .. } => *held += 1.0,
             Verb::Leave { .. } => *held = (*held - 1.0).max(0.0),
             _ => {}
         }
-        Ruling { remaining: (self.burst - *held).max(0.0), ..ruling }
+        Ruling { remaining: (slots - *held).max(0.0), ..ruling }
     }
 
     /// Reads the doubles that Redis holds. `None` is a bucket as good as new.
@@ -201,9 +252,14 @@ impl Rule {
                 at: f64::from_le_bytes(at),
             })),
             (Kind::FixedWindow, _) => None,
-            (_, &[whole, fraction, at]) => {
+            (_, &[whole, fraction, at, ref more @ ..]) => {
                 let [whole, fraction, at] = [whole, fraction, at].map(f64::from_le_bytes);
-                Some(State::Level(bucket::Level { whole, fraction, at }))
+                let level = bucket::Level { whole, fraction, at };
+                if more.is_empty() {
+                    return Some(State::Level(level));
+                }
+                let more: Vec<_> = more.iter().copied().map(f64::from_le_bytes).collect();
+                Some(State::Adaptive(Box::new(adaptive::Adaptive::decode(level, &more)?)))
             }
             _ => None,
         }

@@ -61,8 +61,8 @@ impl Store {
     /// Decides the claims together, and waits out any queue. If one that is not advisory is refused, none is
     /// charged. Dropping the future while it is queued gives its place back.
     pub async fn take(&self, claims: &[Claim]) -> Admission {
-        if claims.iter().any(Claim::queues_for_slot) {
-            return Box::pin(self.take_with_slot(claims)).await;
+        if claims.iter().any(Claim::stands_in_line) {
+            return Box::pin(self.take_in_line(claims)).await;
         }
         let mut admission = Admission(Receipts::new());
         self.decide_into(&mut admission.0, claims, None).await;
@@ -73,7 +73,7 @@ impl Store {
     }
 
     /// Like [`take`](Self::take), but leaves waiting out [`Admission::delay`] to the caller, and never queues
-    /// for a concurrency slot.
+    /// for a concurrency slot or a fair share.
     pub async fn reserve(&self, claims: &[Claim]) -> Admission {
         self.decide(claims, None).await
     }
@@ -92,6 +92,9 @@ impl Store {
         match self.remote() {
             None => self.decide_in_memory(receipts),
             Some(remote) => {
+                for receipt in receipts.iter_mut().filter(|receipt| receipt.limit().is_local()) {
+                    self.decide_in_memory(std::slice::from_mut(receipt));
+                }
                 let policy = |index: usize| claims[index].on_failure.unwrap_or(self.0.shared.on_failure);
                 remote.decide(receipts, policy).await;
             }
@@ -101,9 +104,11 @@ impl Store {
     fn operation(&self, claim: &Claim, waited: Option<f64>) -> Operation {
         let verb = if claim.limit.is_concurrency() {
             let slot = (self.0.shared.next_slot.fetch_add(1, Ordering::Relaxed) & MAX_TOKENS) as f64;
-            Verb::Enter { slot, waited: claim.queues_for_slot().then(|| waited.unwrap_or(0.0)) }
+            Verb::Enter { slot, waited: claim.stands_in_line().then(|| waited.unwrap_or(0.0)) }
         } else {
-            Verb::Take { cost: claim.cost as f64, max_wait: micros(claim.max_wait), lease: 0.0 }
+            // Places given out in order of arrival would all go to the loudest tenant.
+            let max_wait = if claim.is_fair() { 0.0 } else { micros(claim.max_wait) };
+            Verb::Take { cost: claim.cost as f64, max_wait, lease: 0.0 }
         };
         Operation { bucket: self.bucket(&claim.limit, &claim.key), verb, advisory: claim.advisory }
     }
@@ -139,6 +144,12 @@ impl Store {
         self.administer(limit, key, Verb::Peek).await
     }
 
+    /// How far a bucket has [warmed up](Limit::warming), from 0 to 1, going by what this process last saw of it.
+    pub fn warmth(&self, limit: &Limit, key: &str) -> f64 {
+        let memory = &self.0.shared.memory;
+        memory.warmth(memory.fingerprint(limit, key), limit.rule(), self.now())
+    }
+
     /// Makes a bucket as good as new. Other processes notice within 250 ms.
     pub async fn reset(&self, limit: &Limit, key: &str) -> Result<Decision, StoreError> {
         self.administer(limit, key, Verb::Reset).await
@@ -151,7 +162,7 @@ impl Store {
 
     async fn administer(&self, limit: &Limit, key: &str, verb: Verb) -> Result<Decision, StoreError> {
         let bucket = self.bucket(limit, key);
-        let ruling = match self.remote() {
+        let ruling = match self.remote().filter(|_| !limit.is_local()) {
             None => self.0.shared.memory.run(bucket.fingerprint, limit.rule(), verb, self.now()),
             Some(remote) => remote.run(Operation::new(bucket, verb)).await.ok_or(StoreError::Unavailable)?,
         };
@@ -187,7 +198,7 @@ impl Store {
 
     pub(crate) fn correct(&self, claim: &Operation, charged_to: ChargedTo, verb: Verb) {
         let bucket = &claim.bucket;
-        match self.remote() {
+        match self.remote().filter(|_| charged_to != ChargedTo::Memory) {
             Some(remote) => remote.correct(claim, charged_to, verb),
             None => _ = self.0.shared.memory.run(bucket.fingerprint, bucket.limit.rule(), verb, self.now()),
         }

@@ -3,10 +3,10 @@
 
 local ADVISORY, LAST = 1, 2
 
-local rules, position = {}, 1
+local rules, position, adaptive = {}, 1, nil
 while position <= #ARGV[2] do
-  local kind, tokens, period, burst, step, anchor, lease, keep, previous, start, finish, following, rest =
-    unpack_from('<Bddddddddddd', ARGV[2], position)
+  local kind, tokens, period, burst, step, anchor, lease, keep, warm_up, tenant, previous, start, finish, following,
+    rest = unpack_from('<Bddddddddddddd', ARGV[2], position)
   position, rules[#rules + 1] = rest, {
     kind = kind, tokens = tokens, period = period, burst = burst, step = step, anchor = anchor, lease = lease,
     keep = keep, previous = previous, start = start, finish = finish, following = following,
@@ -14,6 +14,11 @@ while position <= #ARGV[2] do
     apply = kind == SLIDING_WINDOW and make_sliding_window() or kind == FIXED_WINDOW and make_fixed_window()
       or kind == SLOTS and make_slots() or bucket,
   }
+  if warm_up > 0 or tenant > 0 then
+    local rule = rules[#rules]
+    adaptive = adaptive or make_adaptive()
+    rule.warm_up, rule.tenant, rule.apply = warm_up, tenant, adaptive
+  end
 end
 
 local states, last_rules, resets, only_seen, wiped = {}, {}, {}, {}, {}
@@ -23,6 +28,9 @@ local function run(index, rule, verb, amount, a, b)
     return rule.apply({ names[index] }, rule, verb, amount, a, b)
   end
   local state = verb == RESET and fresh(rule) or states[index] or load_state(index, rule)
+  if rule.tenant and #state == 3 then
+    state = with_adaptation(state, verb ~= RESET and not wiped[index] and stored[index + 1])
+  end
   local hopeless = verb == TAKE and (amount > rule.burst or rule.burst == 0)
   if verb == PEEK or hopeless then
     -- Only looking: the numbers it came with must not change what is stored.
@@ -61,6 +69,9 @@ while position <= #operations do
   end
   if steps and rule.kind ~= SLOTS then
     before = copy(states[index] or load_state(index, rule))
+    if rule.tenant and #before == 3 then
+      before = with_adaptation(before, not wiped[index] and stored[index + 1])
+    end
   end
   local refused, remaining, wait, reset, mark, leased = run(index, rule, verb, amount, a, b)
   count = count + 1
@@ -90,7 +101,7 @@ local reply = { pack('<d', now) .. outcome }
 for index = 1, bucket_keys do
   local state, seen = states[index], only_seen[index]
   local life = resets[index]
-  if state and life < last_rules[index].keep and (life > 0 or stored[index] and not wiped[index]) then
+  if state and life < last_rules[index].keep and (life > 0 or (stored[index] or last_rules[index].tenant) and not wiped[index]) then
     life = last_rules[index].keep
   end
   reply[index + 1] = state and save_state(index, last_rules[index], state, life) or seen and encode(seen) or ''

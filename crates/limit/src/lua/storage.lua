@@ -47,6 +47,16 @@ local function load_state(index, rule)
   return fresh(rule)
 end
 
+-- A level followed by the warmth and the shares that `value` holds, or by those of a new bucket.
+local function with_adaptation(level, value)
+  local state = { level[1], level[2], level[3], now, 0, 0, 0, 0 }
+  if value and #value >= 40 and #value % 16 == 8 then
+    state = { level[1], level[2], level[3], unpack_from('<' .. string.rep('d', #value / 8), value) }
+    state[#state] = nil
+  end
+  return state
+end
+
 -- Returns the state as the node reads it: empty for a bucket as good as new.
 local function save_state(index, rule, state, reset)
   local value = reset > 0 and encode(state) or ''
@@ -54,8 +64,14 @@ local function save_state(index, rule, state, reset)
     local life = expiry(max(reset, floor(2 * rule.burst / rule.tokens) * SECOND, SECOND))
     write(index, text(state[1]), life)
     write(index + 1, text(state[3] / SECOND), life)
-  elseif reset > 0 then
-    write(index, value, expiry(reset))
+    return value
+  end
+  local is_adaptive = #state > 3 and rule.kind < SPRING_BUCKET
+  if is_adaptive then
+    write(index + 1, value:sub(25), expiry(max(reset, 1)))
+  end
+  if reset > 0 then
+    write(index, is_adaptive and value:sub(1, 24) or value, expiry(reset))
   elseif stored[index] then
     delete(index)
   end

@@ -65,6 +65,11 @@ impl Keys {
         Some(format!("{}call:{{{tag}}}:{:x}.{}.{index}", self.stem, call.node as u64, call.lane))
     }
 
+    /// Where a bucket's warmth and shares are, in its slot. Nodes that know of neither can then share its level.
+    pub(super) fn of_adaptation(&self, bucket_key: &str) -> String {
+        format!("{}adapt:{{{bucket_key}}}", self.stem)
+    }
+
     /// The bucket's key, and a second one in Spring's layout.
     pub(super) fn of(&self, bucket: &Bucket, is_sharded: bool) -> (String, Option<String>) {
         let (name, kind, key) = (bucket.limit.name(), bucket.limit.rule().kind, bucket.key.as_str());

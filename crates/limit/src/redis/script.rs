@@ -1,6 +1,7 @@
 //! The Lua script and its arguments. Numbers travel as little-endian doubles, which Lua unpacks exactly and
 //! much faster than it parses text.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use redis::Cmd;
@@ -16,6 +17,7 @@ macro_rules! source {
             include_str!("../lua/prelude.lua"),
             $(include_str!(concat!("../lua/keys/", $keys, ".lua")),)+
             include_str!("../lua/bucket.lua"),
+            include_str!("../lua/adaptive.lua"),
             include_str!("../lua/fixed.lua"),
             include_str!("../lua/sliding.lua"),
             include_str!("../lua/slots.lua"),
@@ -56,8 +58,12 @@ impl<'a> Request<'a> {
             rules: Vec::new(),
             operations: Vec::with_capacity(call.steps.len() * 30),
         };
-        for bucket in &call.buckets {
+        let adapting = call.steps.iter().filter(|step| step.limit.rule().adapts());
+        let adapting: BTreeSet<_> = adapting.map(|step| step.bucket).collect();
+        for (position, bucket) in call.buckets.iter().enumerate() {
             let (key, second_key) = names.of(bucket, call.batching != Batching::PerServer);
+            let second_key =
+                second_key.or_else(|| adapting.contains(&position).then(|| names.of_adaptation(&key)));
             request.positions.push(request.keys.len() as u16 + 1);
             request.keys.push(key);
             request.keys.extend(second_key);
@@ -97,6 +103,8 @@ impl<'a> Request<'a> {
             rule.anchor.unwrap_or(-1.0),
             lease_of(limit),
             rule.keep,
+            rule.warm_up,
+            rule.tenant,
         ];
         self.rules.push(rule.kind as u8);
         self.rules.extend(numbers.into_iter().chain(rule.edges(about_now).0).flat_map(f64::to_le_bytes));

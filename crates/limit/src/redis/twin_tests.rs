@@ -14,7 +14,7 @@ use crate::remote::{Call, CallStep};
 use crate::rule::{Charge, Kind, Ruling, SECOND, State, Verb};
 use crate::{Algorithm, Batching, Limit, MAX_TOKENS, Rate, Window};
 
-const HISTORIES: u64 = 240;
+const HISTORIES: u64 = 320;
 const CALLS: usize = 40;
 
 fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
@@ -42,6 +42,17 @@ fn algorithm(rng: &mut Rng, family: u64) -> Algorithm {
     }
 }
 
+/// Every other family of buckets that can adapt does.
+fn new_limit(rng: &mut Rng, name: &str, family: u64) -> Limit {
+    let limit = Limit::new(name, algorithm(rng, family)).unwrap();
+    if ![8, 9, 11].contains(&(family % 16)) {
+        return limit;
+    }
+    let warming = limit.warming(Duration::from_secs(pick(rng, &[1, 60, 86_400]))).unwrap();
+    let fair = pick(rng, &[&warming, &limit, &limit]).fair().ok();
+    fair.filter(|_| family % 16 != 9).unwrap_or(warming)
+}
+
 /// One bucket's history, with the Rust side's state.
 struct Twin {
     bucket: Bucket,
@@ -53,7 +64,7 @@ struct Twin {
 
 impl Twin {
     fn new(rng: &mut Rng, name: String, family: u64) -> Self {
-        let limit = Limit::new(name, algorithm(rng, family)).unwrap();
+        let limit = new_limit(rng, &name, family);
         let fingerprint = Memory::new(1, (0, 0)).fingerprint(&limit, "key");
         Self {
             bucket: Bucket { limit, key: "key".into(), fingerprint },
@@ -65,7 +76,10 @@ impl Twin {
 
     fn claim(&mut self, rng: &mut Rng) -> Verb {
         if rng.u8(..40) == 0 {
-            self.bucket.limit = Limit::new(self.bucket.limit.name(), algorithm(rng, self.family)).unwrap();
+            self.bucket.limit = new_limit(rng, self.bucket.limit.name(), self.family);
+        }
+        if self.bucket.limit.rule().tenant > 0.0 {
+            self.bucket.limit = self.bucket.limit.for_tenant(pick(rng, &["a", "a", "a", "b", "c", "d"]));
         }
         let rule = self.bucket.limit.rule();
         let any = (rng.f64() * rule.burst).floor();
@@ -133,10 +147,12 @@ fn random_steps(rng: &mut Rng, twins: &mut [Twin], now: f64) -> Vec<CallStep> {
 
 fn run_in_rust(twins: &mut [Twin], steps: &[CallStep], now: f64) -> Vec<Ruling> {
     let (mut rulings, mut last_writes) = (Vec::new(), vec![None; twins.len()]);
+    let mut was_reset = vec![false; twins.len()];
     for group in steps.split_inclusive(|step| step.last) {
         let (mut charged, mut blocked) = (Vec::new(), false);
         for step in group {
             let (twin, rule) = (&mut twins[step.bucket], step.limit.rule());
+            was_reset[step.bucket] |= step.verb == Verb::Reset;
             let before = twin.state.clone().unwrap_or_else(|| rule.fresh(now));
             let (ruling, writes) = twin.apply(step, now);
             if writes {
@@ -152,9 +168,10 @@ fn run_in_rust(twins: &mut [Twin], steps: &[CallStep], now: f64) -> Vec<Ruling> 
             twins[step.bucket].state = Some(before);
         }
     }
-    for (twin, last_write) in twins.iter_mut().zip(last_writes) {
-        // Redis forgets a bucket that is as good as new, unless it is Spring's.
-        if last_write.is_some_and(|(kind, reset)| reset <= 0.0 && kind != Kind::SpringBucket) {
+    for ((twin, last_write), was_reset) in twins.iter_mut().zip(last_writes).zip(was_reset) {
+        // Redis forgets a bucket that is as good as new, unless it is Spring's or has a warmth to keep.
+        let is_kept = twin.bucket.limit.rule().adapts() && !was_reset;
+        if last_write.is_some_and(|(kind, reset)| reset <= 0.0 && kind != Kind::SpringBucket && !is_kept) {
             twin.state = None;
         }
     }
@@ -196,4 +213,29 @@ fn the_script_and_the_rust_arithmetic_agree() {
         }
     }
     assert!(seen.iter().all(|&count| count > 500), "refusals, passes, queues and leases: {seen:?}");
+}
+
+#[test]
+fn both_forget_the_same_tenants() {
+    let redis = Redis::start();
+    let (mut connection, keys, rng) = (redis.connection(), Keys::new("twin"), &mut Rng::with_seed(0));
+    let limit = Limit::new("many", Algorithm::TokenBucket { rate: Rate::per_second(100), burst: 100_000 });
+    let (limit, mut twins) = (limit.unwrap().fair().unwrap(), [Twin::new(rng, "many".into(), 0)]);
+    for number in 0..40 {
+        let now = 1_800_000_000.0 * SECOND + f64::from(number) * 50.0;
+        let step = |_| {
+            let verb = Verb::Take { cost: f64::from(rng.u8(1..30)), max_wait: 0.0, lease: 0.0 };
+            let limit = limit.for_tenant(&rng.u16(..400).to_string());
+            CallStep { bucket: 0, limit, verb, advisory: false, last: true }
+        };
+        let steps: Vec<_> = (0..100).map(step).collect();
+        let expected = run_in_rust(&mut twins, &steps, now);
+        let buckets = vec![twins[0].bucket.clone()];
+        let call = Call { batching: Batching::PerKey, about_now: now, buckets, steps, ..Call::default() };
+        let request = Request::new(&call, &keys, Some(now as u64));
+        let reply = request.in_full().query::<Vec<Vec<u8>>>(&mut connection).unwrap();
+        assert!(number < 4 || reply[1].len() == 8 * 8 + 128 * 16, "{} bytes", reply[1].len());
+        let reply = request.read(&reply).unwrap();
+        assert_eq!((reply.rulings, &reply.states[0]), (expected, &twins[0].state), "call {number}");
+    }
 }

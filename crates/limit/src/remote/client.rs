@@ -110,7 +110,8 @@ impl Client {
     /// Pays what it can from leases, and returns the claims that are left.
     fn spend_leases(&self, receipts: &mut [Receipt], now: f64) -> Members {
         let mut unpaid = Members::new();
-        let open = receipts.iter_mut().enumerate().filter(|(_, it)| it.decision.outcome != Outcome::Refused);
+        let open =
+            receipts.iter_mut().enumerate().filter(|(_, it)| it.decision.outcome == Outcome::Unchecked);
         for (index, receipt) in open {
             match self.remote.tuning.leases.then(|| self.remote.leases.spend(&mut receipt.operation, now)) {
                 Some(Some(ruling)) => receipt.record(&ruling, ChargedTo::Redis),

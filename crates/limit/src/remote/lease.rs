@@ -50,7 +50,7 @@ impl Default for Leases {
 /// The most that one lease may hold.
 fn largest(rule: &Rule) -> f64 {
     let continuous = matches!(rule.kind, Kind::TokenBucket | Kind::LeakyBucket) && rule.step == 1.0;
-    if continuous { (LIFETIME * rule.tokens / rule.period).floor() } else { 0.0 }
+    if continuous && !rule.adapts() { (LIFETIME * rule.tokens / rule.period).floor() } else { 0.0 }
 }
 
 impl Leases {

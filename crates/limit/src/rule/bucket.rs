@@ -90,7 +90,7 @@ impl Level {
     }
 
     /// How long until the level reaches `target`.
-    fn until(&self, rule: &Rule, target: f64, now: f64) -> f64 {
+    pub(super) fn until(&self, rule: &Rule, target: f64, now: f64) -> f64 {
         if self.whole >= target {
             return 0.0;
         }

@@ -1,5 +1,5 @@
-//! Queueing for a concurrency slot. Nobody knows when one will be free, so claims stand in line and the
-//! first asks whenever a slot is freed here, and every few milliseconds for those freed elsewhere.
+//! Queueing for a concurrency slot or a fair share. Nobody knows when its turn will come, so claims stand in line and
+//! the first asks whenever a slot is freed here, and every few milliseconds besides. Each tenant has a line of its own.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -16,6 +16,9 @@ use crate::memory::Fingerprint;
 use crate::{Admission, Claim, Decision, Outcome, Receipt};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const SHORTEST_REST: Duration = Duration::from_millis(2);
+/// A share comes sooner than was said if other tenants stop.
+const LONGEST_REST: Duration = Duration::from_millis(100);
 /// Claims in all lines together.
 const MAX_WAITING: usize = 65_536;
 
@@ -76,8 +79,8 @@ impl Drop for Place<'_> {
 }
 
 impl Store {
-    pub(super) async fn take_with_slot(&self, claims: &[Claim]) -> Admission {
-        let (mut admission, queued) = self.queue_for_slot(claims).await;
+    pub(super) async fn take_in_line(&self, claims: &[Claim]) -> Admission {
+        let (mut admission, queued) = self.queue(claims).await;
         if admission.passed() && !admission.delay().is_zero() {
             admission = wait_for_turn(admission).await;
         }
@@ -88,16 +91,15 @@ impl Store {
     }
 
     /// Also gives the position of the claim that stood in line, and for how long.
-    async fn queue_for_slot(&self, claims: &[Claim]) -> (Admission, Option<(usize, Duration)>) {
+    async fn queue(&self, claims: &[Claim]) -> (Admission, Option<(usize, Duration)>) {
         let arrived = Instant::now();
-        let fingerprint = |claim: &Claim| self.0.shared.memory.fingerprint(&claim.limit, &claim.key);
         let has_line =
-            |claim: &Claim| claim.queues_for_slot() && self.0.shared.lines.exists(fingerprint(claim));
+            |claim: &Claim| claim.stands_in_line() && self.0.shared.lines.exists(self.line_of(claim));
         let mut index = match claims.iter().position(has_line) {
             Some(index) => index,
             None => {
                 let admission = self.reserve(claims).await;
-                let Some(index) = slot_worth_waiting_for(claims, &admission) else {
+                let Some(index) = worth_waiting_for(claims, &admission) else {
                     return (admission, None);
                 };
                 index
@@ -120,7 +122,7 @@ impl Store {
     ) -> ControlFlow<Admission, usize> {
         let (claim, shared) = (&claims[index], &self.0.shared);
         let deadline = arrived + claim.max_wait;
-        let Some(place) = shared.lines.join(shared.memory.fingerprint(&claim.limit, &claim.key)) else {
+        let Some(place) = shared.lines.join(self.line_of(claim)) else {
             return ControlFlow::Break(self.turn_away(claims, index));
         };
         let Ok(_front) = timeout_at(deadline, place.line.front.lock()).await else {
@@ -128,30 +130,40 @@ impl Store {
         };
         loop {
             let admission = self.decide(claims, Some(micros(arrived.elapsed()))).await;
-            match slot_worth_waiting_for(claims, &admission).filter(|_| Instant::now() < deadline) {
+            match worth_waiting_for(claims, &admission).filter(|_| Instant::now() < deadline) {
                 None => return ControlFlow::Break(admission),
                 Some(other) if !admission.0[index].blocks() => return ControlFlow::Continue(other),
                 Some(_) => {}
             }
-            let _ =
-                timeout_at(deadline.min(Instant::now() + POLL_INTERVAL), place.line.freed.notified()).await;
+            let rest = admission.0[index]
+                .decision
+                .retry_after
+                .map_or(POLL_INTERVAL, |wait| wait.clamp(SHORTEST_REST, LONGEST_REST));
+            let _ = timeout_at(deadline.min(Instant::now() + rest), place.line.freed.notified()).await;
         }
+    }
+
+    fn line_of(&self, claim: &Claim) -> Fingerprint {
+        self.0.shared.memory.fingerprint(&claim.limit, &claim.key).of_tenant(claim.limit.rule().tenant)
     }
 
     fn turn_away(&self, claims: &[Claim], refused: usize) -> Admission {
         let pending = |claim| Receipt::pending(self.clone(), self.operation(claim, None));
         let mut admission = Admission(claims.iter().map(pending).collect());
-        admission.0[refused].decision = Decision::bare(Outcome::Refused);
+        let claim = &claims[refused];
+        let retry_after = (claim.is_fair() && claim.cost <= claim.limit.capacity()).then_some(claim.max_wait);
+        admission.0[refused].decision = Decision { retry_after, ..Decision::bare(Outcome::Refused) };
         admission
     }
 }
 
-/// The first claim that was refused a slot, provided that nothing else stands in the way.
-fn slot_worth_waiting_for(claims: &[Claim], admission: &Admission) -> Option<usize> {
+/// The first claim that was refused a slot or a share, provided that nothing else stands in the way.
+fn worth_waiting_for(claims: &[Claim], admission: &Admission) -> Option<usize> {
     let mut blocking = admission.0.iter().enumerate().filter(|(_, receipt)| receipt.blocks());
     let first = blocking.clone().next()?.0;
     let can_wait = |(index, receipt): (usize, &Receipt)| {
-        claims[index].queues_for_slot() && receipt.decision.outcome == Outcome::Refused
+        let is_hopeless = claims[index].is_fair() && receipt.decision.retry_after.is_none();
+        claims[index].stands_in_line() && receipt.decision.outcome == Outcome::Refused && !is_hopeless
     };
     blocking.all(can_wait).then_some(first)
 }

@@ -28,6 +28,9 @@ fn buckets_spread_over_all_shards_whatever_their_keys() {
     }
     assert!(cluster.masters().iter().all(|master| master.keys().len() >= 30));
 
+    let warming = quota(9).warming(std::time::Duration::from_hours(1)).unwrap();
+    assert!((0..20).all(|number| node.passes(&warming, &format!("{{cold}}{number}"), 2) == 1));
+
     for (route, key) in [("route", "a}{b"), ("", "plain"), ("", ""), ("", "}x")] {
         let spring = Limit::new(route, Algorithm::SpringBucket { per_second: 1, burst: 1000 }).unwrap();
         let claim = Claim::new(&spring, key).cost(1000);

@@ -13,8 +13,10 @@ fn every_kind_of_limit_is_exact(options: RedisOptions) {
         Algorithm::SlidingWindow { rate: Rate { tokens: 5, period: std::time::Duration::from_hours(1) } },
         Algorithm::Concurrency { slots: 5 },
     ];
-    for (number, algorithm) in algorithms.into_iter().enumerate() {
-        let (limit, all) = (Limit::new("user", algorithm).unwrap(), format!("all-{number}"));
+    let limits = algorithms.map(|algorithm| Limit::new("user", algorithm).unwrap());
+    let fair = Limit::new("fair", quota(5).algorithm().clone()).unwrap().fair().unwrap();
+    for (number, limit) in limits.into_iter().chain([fair]).enumerate() {
+        let all = format!("all-{number}");
         let claims = |user| [Claim::new(&quota(PLENTY), &all), Claim::new(&limit, &format!("用户{{{user}"))];
         let claims: Vec<_> = (0..400).map(|request| claims(request % 40)).collect();
         let takes = claims.iter().enumerate().map(|(request, claims)| nodes[request / 200].0.take(claims));

@@ -14,6 +14,7 @@ macro_rules! on_both_stores {
     };
 }
 
+mod adaptive;
 mod algorithms;
 mod calls;
 mod format;

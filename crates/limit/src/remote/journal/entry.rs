@@ -14,7 +14,7 @@ pub(in crate::remote) type CallId = (u32, u64);
 const KEPT: f64 = 10.0 * SECOND;
 /// The changes are dropped once Redis has refused them this often, each time just after taking another write.
 const MAX_STRIKES: u8 = 5;
-/// How many of the latest writes a new one may be summed with.
+/// How many of the latest writes a new one may be summed with. Past as many, tenants are not kept apart.
 const SEARCHED: usize = 64;
 const MAX_REPEATED_LEAVES: usize = 4;
 
@@ -139,10 +139,12 @@ impl Entry {
         if charge.tokens == 0.0 {
             return;
         }
+        let ignores_tenant = charge.capped || self.unsent.len() >= SEARCHED;
         for write in self.unsent.iter_mut().rev().take(SEARCHED) {
             if let Verb::Charge(known) = &mut write.verb
                 && (known.capped, known.weight) == (charge.capped, charge.weight)
                 && write.limit.rule().has_numbers_of(rule)
+                && (ignores_tenant || write.limit.rule().tenant == rule.tenant)
                 && rule.counts_together(known.mark, charge.mark)
             {
                 (known.tokens, known.mark) =
@@ -203,9 +205,11 @@ impl Entry {
         } else if rule.frees_a_place(verb) {
             return self.push(limit, verb);
         }
+        let ignores_tenant = self.unsent.len() >= SEARCHED;
         for write in self.unsent.iter_mut().rev().take(SEARCHED) {
             if let Verb::Adjust { tokens: sum, mark: known } = &mut write.verb
                 && write.limit.rule().has_numbers_of(rule)
+                && (ignores_tenant || write.limit.rule().tenant == rule.tenant)
                 && rule.counts_together(*known, mark)
             {
                 (*sum, *known) = (*sum + tokens, known.min(mark));
