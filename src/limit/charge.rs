@@ -7,15 +7,19 @@ use compact_str::CompactString;
 use http::{HeaderMap, StatusCode};
 use tollgate_limit::{Decision, Receipt};
 
-use super::{Outcome, Policy, Tier, TierChoice};
+use super::{Outcome, Policy, Reading, Tier, TierChoice, Unsettled};
 
 /// It is counted in its limit's tally when dropped, which covers a client that leaves before the response.
 pub(crate) struct Charge {
     pub(crate) policy: Arc<Policy>,
     pub(crate) key: Option<CompactString>,
+    /// Whose fair share it spends.
+    pub(crate) tenant: Option<CompactString>,
     /// The estimate.
     pub(crate) cost: u64,
     pub(crate) true_cost: Option<u64>,
+    /// Whether the true cost is still the estimate, until the response's body says more.
+    pub(super) awaits_body: bool,
     pub(crate) outcome: Outcome,
     pub(crate) choice: TierChoice,
     /// When the store was asked, if there is an access log to say it in.
@@ -33,6 +37,8 @@ impl Charge {
         Self {
             policy,
             key: Some(key),
+            tenant: None,
+            awaits_body: false,
             cost,
             true_cost: None,
             outcome,
@@ -48,6 +54,8 @@ impl Charge {
         Self {
             policy,
             key: None,
+            tenant: None,
+            awaits_body: false,
             cost: 0,
             true_cost: None,
             outcome,
@@ -87,16 +95,34 @@ impl Charge {
 
     pub(super) fn observe(&mut self, status: StatusCode, headers: &HeaderMap) {
         let Some(settlement) = &self.policy.settlement else { return };
-        let is_charged = settlement.statuses.is_empty() || settlement.statuses.contains(&status);
+        let is_charged = settlement.charges(status);
         let stated =
             settlement.header.as_ref().and_then(|name| parse_cost(headers.get(name)?.to_str().ok()?));
         self.true_cost = Some(if is_charged { stated.unwrap_or(self.cost) } else { 0 });
+        self.awaits_body =
+            is_charged && stated.is_none() && !settlement.json.is_empty() && self.key.is_some();
+    }
+
+    /// A body that was cut short may have cost more than it had said by then, but not less.
+    pub(super) fn read_cost(&mut self, mut reading: Option<&mut Reading>) {
+        let is_complete = reading.as_mut().is_none_or(|reading| reading.is_complete());
+        let (cost, unsettled) = match reading.and_then(|reading| reading.sum(self.policy.terms())) {
+            Some(stated) if is_complete => (stated, None),
+            None if is_complete => (self.cost, Some(Unsettled::NoUsage)),
+            stated => (stated.unwrap_or(0).max(self.cost), Some(Unsettled::CutShort)),
+        };
+        unsettled.into_iter().for_each(|why| self.policy.tally.record_unsettled(why));
+        (self.true_cost, self.awaits_body) = (Some(cost), false);
     }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
         self.policy.count(self.outcome, self.key.as_deref());
+        if let Some(tenant) = self.tenant.as_ref().filter(|_| self.outcome.passes() && self.policy.is_counted)
+        {
+            self.policy.tally.record_share(tenant, self.true_cost.unwrap_or(self.cost));
+        }
         if let Some(metering) = &self.policy.metering {
             metering.record(self);
         }

@@ -33,7 +33,10 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
             continue;
         }
         let Some((tier, key)) = charge.tier().zip(charge.key.as_ref()) else { continue };
-        let claim = charge.policy.claim(tier, key, charge.cost);
+        let mut claim = charge.policy.claim(tier, key, charge.cost);
+        if let Some(tenant) = &charge.tenant {
+            claim = claim.tenant(tenant);
+        }
         claims.push(if queueing == Queueing::Never { claim.max_wait(Duration::ZERO) } else { claim });
     }
     if is_blocked {

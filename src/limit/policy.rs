@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
 use tollgate_limit::{Algorithm, Claim, Limit, OnFailure};
 
-use super::{Direction, Metering, Outcome, Tally};
+use super::{Direction, Governor, Metering, Outcome, Settlement, Tally};
 
 #[derive(Clone)]
 pub(crate) struct Policy {
@@ -35,6 +35,8 @@ pub(crate) struct Policy {
     pub(crate) is_counted: bool,
     /// If it keeps use or bans.
     pub(crate) metering: Option<Arc<Metering>>,
+    /// If its concurrency is `auto`.
+    pub(crate) governor: Option<Arc<Governor>>,
 }
 
 /// One set of numbers. All tiers of a limit share its buckets.
@@ -90,14 +92,6 @@ impl OverLimit {
     }
 }
 
-/// How the response corrects a charge.
-#[derive(Clone, Default)]
-pub(crate) struct Settlement {
-    pub(crate) header: Option<HeaderName>,
-    /// If there are any, other statuses cost nothing.
-    pub(crate) statuses: Vec<StatusCode>,
-}
-
 impl Policy {
     /// A copy whose reference counts are its own, so that workers do not contend for them.
     pub(crate) fn copy_for_worker(&self) -> Self {
@@ -118,6 +112,11 @@ impl Policy {
     /// Whether its charges change after the response has come.
     pub(crate) fn outlasts_response(&self) -> bool {
         self.settlement.is_some() || self.counts_slots()
+    }
+
+    /// The terms of the true cost in a response's body. None if it is not read from there.
+    pub(crate) fn terms(&self) -> &[Vec<String>] {
+        self.settlement.as_ref().map_or(&[], |settlement| &settlement.json)
     }
 
     pub(crate) fn plan_names(&self) -> impl Iterator<Item = &str> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
-use super::Outcome;
+use super::{Outcome, Unsettled};
 use crate::base::stats::histogram::{Histogram, LATENCY, micros};
 use crate::base::stats::{PerThread, Sighting, Sketch};
 
@@ -17,8 +17,16 @@ pub(crate) struct Tally {
 struct Share {
     outcomes: [u64; Outcome::NAMES.len()],
     waits: Histogram,
-    refused: Sketch,
-    refused_earlier: Sketch,
+    refused: Recent,
+    tenants: Recent,
+    unsettled: [u64; Unsettled::NAMES.len()],
+}
+
+/// The present generation, and the one before.
+type Recent = [Sketch; 2];
+
+fn age([present, earlier]: &mut Recent) {
+    *earlier = std::mem::take(present);
 }
 
 impl Tally {
@@ -27,10 +35,25 @@ impl Tally {
             share.outcomes[outcome.position()] += 1;
             match (outcome, key) {
                 (Outcome::Queued(wait), _) => share.waits.record(&LATENCY, micros(wait)),
-                (_, Some(key)) if outcome.is_over() => share.refused.record(key),
+                (_, Some(key)) if outcome.is_over() => share.refused[0].record(key, 1),
                 _ => {}
             }
         });
+    }
+
+    pub(super) fn record_share(&self, tenant: &str, tokens: u64) {
+        self.shares.update(|share| share.tenants[0].record(tenant, tokens.min(u32::MAX.into())));
+    }
+
+    pub(super) fn record_unsettled(&self, why: Unsettled) {
+        self.shares.update(|share| share.unsettled[why as usize] += 1);
+    }
+
+    pub(crate) fn unsettled(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let mut totals = [0; Unsettled::NAMES.len()];
+        self.shares
+            .visit(|share| totals.iter_mut().zip(share.unsettled).for_each(|(total, more)| *total += more));
+        Unsettled::NAMES.into_iter().zip(totals)
     }
 
     pub(crate) fn outcomes(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
@@ -48,9 +71,20 @@ impl Tally {
 
     /// The keys that were most often over the limit lately.
     pub(crate) fn most_refused(&self, count: usize) -> Vec<Sighting> {
+        self.most(count, |share| &share.refused)
+    }
+
+    /// The tenants that got the most tokens lately, and how many all of them got.
+    pub(crate) fn largest_shares(&self, count: usize) -> (Vec<Sighting>, u64) {
+        let mut total = 0;
+        self.shares.visit(|share| total += share.tenants.iter().map(Sketch::total).sum::<u64>());
+        (self.most(count, |share| &share.tenants), total)
+    }
+
+    fn most(&self, count: usize, of: fn(&Share) -> &Recent) -> Vec<Sighting> {
         let mut merged: IndexMap<u64, Sighting> = IndexMap::new();
         self.shares.visit(|share| {
-            for (hash, seen) in share.refused.sightings().chain(share.refused_earlier.sightings()) {
+            for (hash, seen) in of(share).iter().flat_map(Sketch::sightings) {
                 merged
                     .entry(hash)
                     .and_modify(|known| known.count += seen.count)
@@ -65,7 +99,11 @@ impl Tally {
 
     /// Forgets the refusals from before the last call.
     pub(crate) fn age(&self) {
-        self.shares.visit(|share| share.refused_earlier = std::mem::take(&mut share.refused));
+        self.shares.visit(|share| age(&mut share.refused));
+    }
+
+    pub(crate) fn age_shares(&self) {
+        self.shares.visit(|share| age(&mut share.tenants));
     }
 }
 
