@@ -123,8 +123,9 @@ impl Replay<'_> {
         past.restore_costs(&mut request.ledger);
         self.findings.add(&request, &past, time);
         if request.ledger.charges.iter().any(|charge| charge.policy.outlasts_response()) {
+            let settles = later[usize::from(request.ledger.reads_body())];
             let remainder = Remainder::Settle { ledger: Box::new(request.ledger), status, ends: later[1] };
-            self.remainders.insert((later[0], number), remainder);
+            self.remainders.insert((settles, number), remainder);
         }
     }
 

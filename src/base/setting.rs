@@ -11,7 +11,7 @@ use tollgate_config::{Call, Node, Origin, Problem, Properties, Value};
 
 use self::missing::Missing;
 pub(crate) use self::values::{
-    duration, flag, list_with_warning, parse_listen_address, parse_network, parse_status,
+    duration, flag, list_with_warning, parse_listen_address, parse_network, parse_status, parse_zone,
 };
 use crate::base::state::NamedState;
 

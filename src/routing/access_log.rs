@@ -4,7 +4,7 @@ mod clock;
 mod record;
 mod spool;
 
-use std::io::{self, Write};
+use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use tollgate_config::Node;
 pub(crate) use self::clock::LogClock;
 pub(crate) use self::record::{LoggedCharge, Record};
 use self::spool::Spool;
-use crate::limit::{Charge, Outcome};
+use crate::limit::{Charge, Ledger, Outcome};
 use crate::routing::table::Table;
 use crate::traffic::message::{Request, percent_decoded};
 
@@ -76,7 +76,7 @@ pub(crate) struct Visit<'l> {
 pub(crate) struct Line {
     spool: Arc<Spool>,
     began: u64,
-    text: Vec<u8>,
+    record: Record,
 }
 
 impl AccessLog {
@@ -102,6 +102,7 @@ impl AccessLog {
             name: charge.policy.name.as_str().into(),
             outcome: charge.outcome.name().into(),
             key: charge.key.as_deref().map(|key| self.digest(key)),
+            tenant: charge.tenant.as_deref().map(|tenant| self.digest(tenant)),
             cost: charge.cost,
             true_cost: charge.true_cost,
             plan: plan.map(Into::into),
@@ -165,17 +166,25 @@ impl Visit<'_> {
             headers_us: LogClock::read() - self.began,
             ..record
         };
-        let mut text = Vec::with_capacity(512);
-        // Text and numbers always serialise.
-        let _ = serde_json::to_writer(&mut text, &record);
-        Box::new(Line { spool: self.log.spool.clone(), began: self.began, text })
+        Box::new(Line { spool: self.log.spool.clone(), began: self.began, record })
+    }
+}
+
+impl Line {
+    pub(crate) fn correct_costs(&mut self, ledger: &Ledger) {
+        for (logged, charge) in self.record.limits.iter_mut().zip(&ledger.charges) {
+            logged.true_cost = charge.true_cost;
+        }
     }
 }
 
 impl Drop for Line {
     fn drop(&mut self) {
-        self.text.pop();
-        let _ = writeln!(self.text, ",\"duration_us\":{}}}", LogClock::read() - self.began);
-        self.spool.add(&self.text);
+        self.record.duration_us = LogClock::read() - self.began;
+        let mut text = Vec::with_capacity(512);
+        // Text and numbers always serialise.
+        let _ = serde_json::to_writer(&mut text, &self.record);
+        text.push(b'\n');
+        self.spool.add(&text);
     }
 }

@@ -11,7 +11,7 @@ use crate::routing::route::Route;
 use crate::routing::table::Table;
 use crate::traffic::auth::{Authentication, Identified};
 use crate::traffic::filter::FilterStep;
-use crate::traffic::limiting::{Ask, LimitMode, RequestLimit};
+use crate::traffic::limiting::{Ask, LimitMode, RequestLimit, watch_upstream};
 use crate::traffic::message::{Failure, Request, Response, Stop};
 use crate::traffic::upstream;
 
@@ -76,6 +76,10 @@ impl Mode for Live<'_> {
     async fn send(&self, request: &mut Request, route: &Route) -> Result<Response, Stop> {
         let send = async |request: &mut Request| {
             upstream::send(request, &route.target, &route.timeouts, &self.table.client).await
+        };
+        let send = async |request: &mut Request| match request.ledger.watches_upstream() {
+            true => Box::pin(watch_upstream(request, send)).await,
+            false => send(request).await,
         };
         request.ledger.mark_spent();
         match (&self.table.routes.editions, &route.cache) {

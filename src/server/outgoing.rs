@@ -8,6 +8,7 @@ use http_body::{Frame, SizeHint};
 use tollgate_limit::Receipt;
 
 use super::activity::Busy;
+use crate::limit::Ledger;
 use crate::node::overload::InFlight;
 use crate::routing::access_log::Line;
 use crate::traffic::message::{Body, BoxError, PIECE};
@@ -16,8 +17,19 @@ use crate::traffic::message::{Body, BoxError, PIECE};
 pub(super) struct Hold {
     pub(super) busy: Busy,
     pub(super) _in_flight: InFlight,
-    pub(super) _line: Option<Box<Line>>,
+    pub(super) line: Option<Box<Line>>,
     pub(super) _slots: Vec<Receipt>,
+    /// If its limits have yet to see the end of the body.
+    pub(super) ledger: Option<Box<Ledger>>,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        if let Some(ledger) = &mut self.ledger {
+            ledger.finish();
+            self.line.iter_mut().for_each(|line| line.correct_costs(ledger));
+        }
+    }
 }
 
 pub(super) struct Outgoing {

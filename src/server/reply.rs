@@ -32,9 +32,7 @@ struct Unanswered<'a> {
 
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
-        if self.request.ledger.is_deciding {
-            self.request.ledger.refund();
-        }
+        self.request.ledger.abandon();
         if let Some(visit) = self.visit {
             visit.line(self.request, None, self.table);
         }
@@ -69,19 +67,18 @@ pub(super) async fn to(
     if request.body.whole().is_none() {
         watch_body(request, &client, &table);
     }
-    let mut pending = Unanswered { request: &mut *request, visit, table: &table };
+    let pending = Unanswered { request: &mut *request, visit, table: &table };
     let exchange =
         Exchange { table: &table, mode: Live { process, store: &client.worker.store, table: &table } };
     let mut response = exchange.handle(pending.request).await;
-    pending.visit = None;
-    drop(pending);
+    std::mem::forget(pending);
     if let Some(started) = started {
         time_request(request, response.status(), started, &table);
     }
     let slots = request.ledger.close(response.status(), response.headers());
     let line = visit.map(|visit| visit.line(request, Some(response.status()), &table));
     table.reword(&mut response, request);
-    let hold = Hold { busy, _in_flight: in_flight, _line: line, _slots: slots };
+    let mut hold = Hold { busy, _in_flight: in_flight, line, _slots: slots, ledger: None };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         tunnel::open(request, &mut response, hold);
         return Ok(response.map(|body| Outgoing::new(body, None)));
@@ -90,6 +87,7 @@ pub(super) async fn to(
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     let pacers = request.ledger.pacers(Direction::Download);
+    hold.ledger = request.ledger.take_if_open();
     recycle(std::mem::take(&mut request.headers));
     Ok(response.map(|body| Outgoing::new(body.paced(pacers), Some(hold))))
 }

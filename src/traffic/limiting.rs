@@ -1,5 +1,6 @@
 //! Limits as a configuration declares them and as requests meet them.
 
+mod adaptation;
 mod definition;
 mod describe;
 mod gate;
@@ -10,8 +11,10 @@ mod rate;
 mod reader;
 mod report;
 mod request_limit;
+mod settle;
 mod terms;
 mod treatment;
+mod watch;
 
 pub(crate) use definition::{Cost, Definition};
 pub(crate) use gate::{EXCEEDED, Excess, Gate, LimitMode, Round, judge_conditions, keep_marks};
@@ -23,3 +26,4 @@ pub(crate) use report::{HeaderStyle, SpringHeaders, TOO_MANY, add_retry_after};
 pub(crate) use request_limit::{Ask, RequestLimit};
 pub(crate) use terms::Terms;
 pub(crate) use treatment::{Treatment, read_on_failure};
+pub(crate) use watch::watch_upstream;

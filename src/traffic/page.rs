@@ -45,23 +45,20 @@ impl Page {
         &self.body
     }
 
+    /// `wait` is the seconds until a retry would pass, if it ever would.
     pub(crate) async fn render(
         &self,
         status: StatusCode,
         request: &mut Request,
         route: &str,
-        retry_after: Option<u64>,
+        (wait, message): (Option<u64>, &str),
     ) -> Response {
         if self.body.reads_body() {
             self.body.prepare(request).await.ok();
         }
         let mut response = empty_response(status);
-        self.fill(
-            &mut response,
-            Some(request),
-            route,
-            &[("{retry-after}", itoa::Buffer::new().format(retry_after.unwrap_or(0)))],
-        );
+        let wait = wait.map_or("null".into(), |wait| wait.to_string());
+        self.fill(&mut response, Some(request), route, &[("{retry-after}", &wait), ("{message}", message)]);
         response
     }
 

@@ -1,6 +1,7 @@
 //! The tests that decide whether a route, or a limit, applies to a request.
 
 mod address;
+mod during;
 mod host_pattern;
 mod index;
 mod location;
@@ -38,12 +39,13 @@ impl<F: Fn(&Request) -> bool + Send + Sync + 'static> Predicate for F {
 
 type Build = fn(&Call<'_>, &PredicateReader<'_>) -> Option<Arc<dyn Predicate>>;
 
-const BUILT_IN: [(&str, Build); 12] = [
+const BUILT_IN: [(&str, Build); 13] = [
     ("After", time::after),
     ("Before", time::before),
     ("Between", time::between),
     ("CloudFoundryRouteService", value::cloud_foundry),
     ("Cookie", value::cookie),
+    ("During", during::during),
     ("Header", value::header),
     ("Method", value::method),
     ("Query", value::query),
@@ -123,7 +125,7 @@ pub(crate) enum Input {
 impl Input {
     fn of_built_in(name: &str) -> Self {
         match name {
-            "Path" | "Method" | "RemoteAddr" | "After" | "Before" | "Between" => Self::Basics,
+            "Path" | "Method" | "RemoteAddr" | "After" | "Before" | "Between" | "During" => Self::Basics,
             "Weight" => Self::Draw,
             "Host" => Self::Host,
             "Query" => Self::Query,

@@ -66,3 +66,8 @@ pub(crate) fn parse_network(text: &str) -> Result<IpNet, String> {
     let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
     network.map_err(|_| "write an address or a range, such as 10.0.0.0/8".into())
 }
+
+pub(crate) fn parse_zone(text: &str) -> Result<jiff::tz::TimeZone, &'static str> {
+    let parsed = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text);
+    parsed.map_err(|_| "write a zone such as Asia/Shanghai or UTC, or an offset such as +08:00")
+}

@@ -28,12 +28,12 @@ pub(crate) struct Sighting {
 }
 
 impl Sketch {
-    pub(crate) fn record(&mut self, key: &str) {
+    pub(crate) fn record(&mut self, key: &str, count: u64) {
         let hash = HASHER.hash_one(key);
         let known = self.ranks.iter().position(|rank| rank.0 == hash);
         let position = known.unwrap_or_else(|| self.admit(hash, key));
-        self.ranks[position].1 += 1;
-        self.entries[position].count += 1;
+        self.ranks[position].1 += count;
+        self.entries[position].count += count;
     }
 
     /// A newcomer takes over the rarest entry, with its estimate and its buffer.
@@ -49,6 +49,11 @@ impl Sketch {
         rarest
     }
 
+    /// Of all that was recorded.
+    pub(crate) fn total(&self) -> u64 {
+        self.ranks.iter().map(|rank| rank.1).sum()
+    }
+
     pub(crate) fn sightings(&self) -> impl Iterator<Item = (u64, &Sighting)> {
         self.ranks.iter().map(|rank| rank.0).zip(&self.entries)
     }
@@ -62,7 +67,7 @@ mod tests {
     fn a_frequent_key_outlasts_a_flood_of_rare_ones() {
         let mut sketch = Sketch::default();
         for number in 0..20_000 {
-            sketch.record(&if number % 20 == 0 { "often".into() } else { format!("rare-{number}") });
+            sketch.record(&if number % 20 == 0 { "often".into() } else { format!("rare-{number}") }, 1);
         }
         let top = sketch.sightings().map(|(_, seen)| seen).max_by_key(|seen| seen.count).unwrap();
         assert_eq!((top.key.as_str(), top.count), ("often", 1000));
@@ -72,7 +77,7 @@ mod tests {
     #[test]
     fn a_long_key_is_cut_between_characters() {
         let mut sketch = Sketch::default();
-        sketch.record(&"€".repeat(1000));
+        sketch.record(&"€".repeat(1000), 1);
         let (_, seen) = sketch.sightings().next().unwrap();
         assert_eq!((seen.key.len(), seen.is_cut), (510, true));
     }

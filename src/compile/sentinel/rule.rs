@@ -29,7 +29,8 @@ pub(super) fn read(node: &Node<'_>, apis: &Apis, refusal: &Treatment) -> Option<
     let count = count.with_text(count.text().split('.').next()?).number(0..=MAX_TOKENS / 2)?;
     let interval = Duration::from_secs(number("intervalSec", 1, 366 * 86_400)?.max(1));
     let (rate, mut treatment) = (Some(WrittenRate::every(count.max(1), interval)), refusal.clone());
-    let burst = |burst| Numbers { rate, burst: Some(if count == 0 { 0 } else { burst }), concurrency: None };
+    let burst =
+        |burst| Numbers { rate, burst: Some(if count == 0 { 0 } else { burst }), ..Numbers::default() };
     let numbers = match (number("grade", 1, 1)?, number("controlBehavior", 0, 3)?) {
         (GRADE_THREADS, _) => Numbers { concurrency: Some(count), ..Numbers::default() },
         (_, EVEN_PACE) => {

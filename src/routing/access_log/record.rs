@@ -23,8 +23,7 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) spared_by: Vec<CompactString>,
     pub(crate) headers_us: u64,
-    /// Appended once the body has ended.
-    #[serde(skip_serializing)]
+    /// Until the body has ended.
     pub(crate) duration_us: u64,
 }
 
@@ -34,6 +33,9 @@ pub(crate) struct LoggedCharge {
     pub(crate) outcome: CompactString,
     /// A keyed digest.
     pub(crate) key: Option<CompactString>,
+    /// A keyed digest too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) tenant: Option<CompactString>,
     pub(crate) cost: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) true_cost: Option<u64>,

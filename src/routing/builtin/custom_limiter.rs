@@ -81,7 +81,7 @@ impl CustomLimiter {
         let status = treatment.status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
         let wait = verdict.retry_after.map(|wait| wait.as_secs_f64().ceil() as u64);
         let mut response = match &treatment.page {
-            Some(page) => page.render(status, request, route, wait).await,
+            Some(page) => page.render(status, request, route, (wait.or(Some(0)), TOO_MANY)).await,
             None => empty_response(status),
         };
         add_retry_after(&mut response, request, wait);

@@ -197,7 +197,7 @@ fn read_bucket4j(call: &Call<'_>, capacity: &Value<'_>, definition: &mut Definit
     let period = call.require("bucket4j-rate-limiter.refillPeriod")?.positive_duration()?;
     let tokens = get("refillTokens").map_or(Some(burst), |tokens| tokens.number(1..=MAX_TOKENS))?;
     definition.numbers =
-        Numbers { rate: Some(WrittenRate::every(tokens, period)), burst: Some(burst), concurrency: None };
+        Numbers { rate: Some(WrittenRate::every(tokens, period)), burst: Some(burst), ..Numbers::default() };
     if let Some(cost) = get("requestedTokens") {
         definition.cost = Cost::Fixed(cost.number(1..=MAX_TOKENS)?);
     }

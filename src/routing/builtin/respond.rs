@@ -33,7 +33,7 @@ pub(super) fn respond(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
 impl Filter for Respond {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
         let mut response = match &self.page {
-            Some(page) => page.render(self.status, request, next.route_id(), None).await,
+            Some(page) => page.render(self.status, request, next.route_id(), (Some(0), "{message}")).await,
             None => empty_response(self.status),
         };
         request.stamp(&mut response);

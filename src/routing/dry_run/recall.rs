@@ -9,10 +9,10 @@ use foldhash::HashMap;
 use http::header::{REFERER, USER_AGENT};
 use tollgate_limit::ManualClock;
 
-use crate::limit::{Ledger, OverLimit, Policy, TierChoice};
+use crate::limit::{Ledger, OverLimit, Policy, Settlement, TierChoice};
 use crate::routing::access_log::{LoggedCharge, Record};
 use crate::traffic::key::{Key, Part, Source, Template};
-use crate::traffic::limiting::{Ask, Cost, Definition, RequestLimit};
+use crate::traffic::limiting::{Ask, RequestLimit};
 use crate::traffic::message::{Request, Stop};
 use crate::traffic::predicate::{Conditions, Input};
 
@@ -156,8 +156,7 @@ fn find_gap(limit: &RequestLimit, format: LogFormat) -> Gap {
         format,
         if limit.key.templates().len() > 1 { Visibility::Logged } else { Visibility::Partial },
     );
-    let cost = if let Cost::Template(cost) = &definition.cost { Some(cost) } else { None };
-    definition.plan.iter().chain(cost).for_each(|key| gap.add_key(key, format, Visibility::Logged));
+    definition.other_templates().for_each(|key| gap.add_key(key, format, Visibility::Logged));
     let conditions = [&definition.treatment.when, &definition.treatment.unless];
     for predicate in conditions.into_iter().flatten().flat_map(|each| format.misses(each)) {
         gap.hides_conditions = true;
@@ -166,7 +165,16 @@ fn find_gap(limit: &RequestLimit, format: LogFormat) -> Gap {
     if let Some(header) = definition.settlement.as_ref().and_then(|settlement| settlement.header.as_ref()) {
         gap.add(Visibility::Logged, format!("the response header {header}"));
     }
+    if !limit.policy.terms().is_empty() {
+        gap.add(Visibility::Logged, "the response's body".into());
+    }
     match (definition.numbers.concurrency, &limit.policy.over_limit, format) {
+        _ if definition.numbers.is_auto => {
+            gap.add(Visibility::Blind, "how the upstream would have answered under another load".into())
+        }
+        (None, OverLimit::Queue(_), _) if definition.adaptation.fair_by.is_some() => {
+            gap.add(Visibility::Blind, "the order of a queue for fair shares".into())
+        }
         (Some(_), OverLimit::Queue(_), _) => {
             gap.add(Visibility::Blind, "the order of a queue for slots".into())
         }
@@ -178,21 +186,23 @@ fn find_gap(limit: &RequestLimit, format: LogFormat) -> Gap {
     gap
 }
 
-fn recall(policy: &Policy, logged: &LoggedCharge) -> Option<Ask> {
+fn recall(limit: &RequestLimit, logged: &LoggedCharge) -> Option<Ask> {
+    let policy = &limit.policy;
     let plan = || policy.plans.get_index_of(logged.plan.as_deref()?).map(TierChoice::Plan);
     let overridden = logged.overridden.filter(|position| *position < policy.overrides.len());
     Some(Ask {
         key: logged.key.as_deref()?.into(),
         choice: overridden.map(TierChoice::Override).or_else(plan).unwrap_or_default(),
-        cost: policy.fixed_cost.unwrap_or(logged.cost),
+        cost: policy.fixed_cost.unwrap_or(logged.cost.max(limit.definition.min_cost)),
+        tenant: logged.tenant.clone(),
     })
 }
 
 /// Whether it looks at one of the few headers that a log has.
 pub(crate) fn reads_logged_headers(limit: &RequestLimit) -> bool {
-    let Definition { plan, cost, treatment, .. } = &limit.definition;
-    let cost = if let Cost::Template(cost) = cost { Some(cost) } else { None };
-    let templates = [&limit.key].into_iter().chain(plan).chain(cost).flat_map(Key::templates);
+    let treatment = &limit.definition.treatment;
+    let templates =
+        [&limit.key].into_iter().chain(limit.definition.other_templates()).flat_map(Key::templates);
     let is_logged = |source: &Source| match source {
         Source::Header(name) => name == USER_AGENT || name == REFERER,
         other => *other == Source::Host,
@@ -231,6 +241,10 @@ impl LoggedRequest {
         route: &str,
     ) -> Option<Result<Option<Ask>, Stop>> {
         let (policy, logged) = (&limit.policy, self.logged(&limit.policy));
+        // It was logged before the limit had `fair-by`.
+        let lacks_tenant = |logged: &LoggedCharge| {
+            limit.definition.adaptation.fair_by.is_some() && logged.key.is_some() && logged.tenant.is_none()
+        };
         if let Some(time) = logged.and_then(|logged| logged.time_us) {
             self.log_gaps.clock.set(Duration::from_micros(time));
         }
@@ -240,8 +254,8 @@ impl LoggedRequest {
             // Something before the limit, such as authentication, answered it.
             (_, None) if self.record.as_deref().is_some_and(was_stopped) => None,
             (None, _) => Some(limit.ask(request, route).await),
-            (Some(gap), Some(logged)) if gap.visibility < Visibility::Blind => {
-                Some(Ok(recall(policy, logged)))
+            (Some(gap), Some(logged)) if gap.visibility < Visibility::Blind && !lacks_tenant(logged) => {
+                Some(Ok(recall(limit, logged)))
             }
             (Some(gap), None) if gap.visibility == Visibility::Partial => {
                 match limit.ask(request, route).await {
@@ -253,11 +267,11 @@ impl LoggedRequest {
         }
     }
 
-    /// Puts in the true costs that came in response headers.
+    /// Puts in the true costs that came in responses.
     pub(crate) fn restore_costs(&self, ledger: &mut Ledger) {
         for charge in &mut ledger.charges {
             let settlement = charge.policy.settlement.as_ref();
-            if settlement.is_some_and(|settlement| settlement.header.is_some()) {
+            if settlement.is_some_and(Settlement::states_cost) {
                 let logged = self.logged(&charge.policy).filter(|logged| logged.outcome != "refused");
                 charge.true_cost = logged.and_then(|logged| logged.true_cost).or(charge.true_cost);
             }

@@ -9,10 +9,12 @@ use jiff::tz::TimeZone;
 use tollgate_config::Node;
 use tollgate_limit::MAX_TOKENS;
 
+use super::adaptation::Adaptation;
 use super::metering::{WrittenBan, read_usage};
 use super::numbers::{AlgorithmKind, FIELDS, Numbers};
+use super::settle::read_settlement;
 use super::treatment::Treatment;
-use crate::base::setting::{Context, parse_status};
+use crate::base::setting::{Context, parse_zone};
 use crate::limit::{Direction, OverLimit, Settlement, Usage};
 use crate::traffic::key::{Key, Part, Source, Template};
 use crate::traffic::predicate::PredicateReader;
@@ -23,6 +25,12 @@ pub(crate) enum Cost {
     Template(Key),
 }
 
+impl Cost {
+    fn template(&self) -> Option<&Key> {
+        if let Self::Template(cost) = self { Some(cost) } else { None }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) struct Definition {
     pub(crate) key: Option<Key>,
@@ -30,6 +38,9 @@ pub(crate) struct Definition {
     pub(crate) algorithm_kind: AlgorithmKind,
     pub(crate) direction: Direction,
     pub(crate) cost: Cost,
+    /// A floor under the estimate.
+    pub(crate) min_cost: u64,
+    pub(crate) adaptation: Adaptation,
     pub(crate) settlement: Option<Settlement>,
     pub(crate) plan: Option<Key>,
     /// `None` is unlimited.
@@ -50,6 +61,8 @@ impl Default for Definition {
             algorithm_kind: AlgorithmKind::default(),
             direction: Direction::Download,
             cost: Cost::Fixed(1),
+            min_cost: 0,
+            adaptation: Adaptation::default(),
             settlement: None,
             plan: None,
             plans: Vec::new(),
@@ -69,7 +82,8 @@ impl Definition {
         context: &Context<'_>,
         predicates: &PredicateReader<'_>,
     ) -> Option<Self> {
-        let numbers = Numbers::read(node);
+        let adaptation = Adaptation::read(node, context);
+        let numbers = adaptation.read_numbers(node);
         let directions = [("download", Direction::Download), ("upload", Direction::Upload)];
         let plans = node.get("plans").dotted_entries(&FIELDS).into_iter();
         let definition = Self {
@@ -82,6 +96,8 @@ impl Definition {
                 .and_then(|word| word.choice(&directions))
                 .unwrap_or(Direction::Download),
             cost: read_cost(&node.get("cost")).unwrap_or(Cost::Fixed(1)),
+            min_cost: node.get("min-cost").value().and_then(|cost| cost.number(0..=MAX_TOKENS)).unwrap_or(0),
+            adaptation,
             settlement: read_settlement(&node.get("settle")),
             plan: Key::read(&node.get("plan")),
             plans: plans.map(|(name, node)| (name, Numbers::read_other(&node))).collect(),
@@ -103,6 +119,11 @@ impl Definition {
 
     pub(crate) fn fixed_cost(&self) -> Option<u64> {
         if let Cost::Fixed(cost) = self.cost { Some(cost) } else { None }
+    }
+
+    /// What it reads from a request besides the key.
+    pub(crate) fn other_templates(&self) -> impl Iterator<Item = &Key> {
+        self.plan.iter().chain(self.cost.template()).chain(&self.adaptation.fair_by)
     }
 
     /// Which body it paces, if its rate is in bytes.
@@ -135,6 +156,12 @@ impl Definition {
                 "put the source in braces: \"{ip}\"",
             );
         }
+        let burst = self.numbers.burst.or(self.numbers.rate.map(|rate| rate.tokens)).unwrap_or(0);
+        if self.adaptation.fair_by.is_some() && burst / self.fixed_cost().unwrap_or(1).max(1) < 10 {
+            let help =
+                "quiet tenants are served from a part of the burst; allow a burst of 10 requests or more";
+            node.get("fair-by").warn("with so small a burst, the shares are only roughly fair", help);
+        }
         let is_by_address = templates.flat_map(Template::sources).any(|source| *source == Source::Ip);
         let never_matches = |key: &str| match key.parse() {
             Ok(IpNet::V6(range)) => range.prefix_len() != 64,
@@ -157,7 +184,10 @@ impl Definition {
             }
         };
         if self.numbers.is_bytes() {
-            idle(&["cost", "settle", "response"], "a rate in bytes paces bodies and refuses no request");
+            idle(
+                &["cost", "settle", "response", "fair-by"],
+                "a rate in bytes paces bodies and refuses no request",
+            );
             if self.treatment.over_limit != Some(OverLimit::Shadow) {
                 idle(&["over-limit"], "a rate in bytes always slows the body down (or is a shadow)");
             }
@@ -167,6 +197,12 @@ impl Definition {
         if self.numbers.concurrency.is_some() {
             idle(&["cost", "settle"], "a request in flight holds exactly one slot");
         }
+        if !self.numbers.is_auto {
+            idle(&["min-concurrency", "max-concurrency"], "concurrency is not `auto`");
+        }
+        if self.fixed_cost().is_some() {
+            idle(&["min-cost"], "the cost is no template");
+        }
         if !matches!(self.algorithm_kind, AlgorithmKind::FixedWindow(_)) {
             idle(&["zone"], "only a fixed-window follows the clock");
         }
@@ -175,8 +211,10 @@ impl Definition {
         } else if !node.get("plan").exists() {
             idle(&["plans"], "no `plan:` template says which plan a request has");
         }
-        let cost = if let Cost::Template(cost) = &self.cost { Some(cost) } else { None };
-        for (field, key) in [("key", self.key.as_ref()), ("plan", self.plan.as_ref()), ("cost", cost)] {
+        let (cost, fair_by) = (self.cost.template(), self.adaptation.fair_by.as_ref());
+        for (field, key) in
+            [("key", self.key.as_ref()), ("plan", self.plan.as_ref()), ("cost", cost), ("fair-by", fair_by)]
+        {
             let node = node.get(field);
             if let Some(origin) = node.origin().filter(|_| key.is_some_and(Key::reads_claims)) {
                 context.require_tokens(origin, &node.name());
@@ -186,12 +224,7 @@ impl Definition {
 }
 
 fn read_algorithm(node: &Node<'_>) -> Option<AlgorithmKind> {
-    let zone = node.get("zone").value().and_then(|zone| {
-        zone.convert(|text| {
-            let parsed = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text);
-            parsed.map_err(|_| "write a zone such as Asia/Shanghai or UTC, or an offset such as +08:00")
-        })
-    });
+    let zone = node.get("zone").value().and_then(|zone| zone.convert(parse_zone));
     node.get("algorithm").value()?.choice(&[
         ("token-bucket", AlgorithmKind::TokenBucket),
         ("leaky-bucket", AlgorithmKind::LeakyBucket),
@@ -215,17 +248,4 @@ fn read_cost(node: &Node<'_>) -> Option<Cost> {
             Some(Cost::Template(cost))
         }
     }
-}
-
-fn read_settlement(node: &Node<'_>) -> Option<Settlement> {
-    if let Some(value) = node.value() {
-        value.error(
-            "settle does not say how",
-            "write `settle: {header: NAME}` or `settle: {statuses: [401]}`",
-        );
-    }
-    let header = node.get("header").value().and_then(|name| name.convert(str::parse));
-    let statuses: Vec<_> =
-        node.get("statuses").values().iter().filter_map(|status| status.convert(parse_status)).collect();
-    (header.is_some() || !statuses.is_empty()).then_some(Settlement { header, statuses })
 }

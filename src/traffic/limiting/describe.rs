@@ -6,6 +6,7 @@ use super::definition::Definition;
 use super::metering::WrittenBan;
 use super::numbers::Numbers;
 use super::rate::Period;
+use super::settle;
 use crate::limit::OverLimit;
 use crate::traffic::key::Key;
 
@@ -13,7 +14,7 @@ impl Definition {
     /// What every request costs, if no response changes it.
     pub(crate) fn constant_cost(&self) -> Option<u64> {
         self.fixed_cost()
-            .filter(|_| self.settlement.as_ref().is_none_or(|settlement| settlement.header.is_none()))
+            .filter(|_| self.settlement.as_ref().is_none_or(|settlement| !settlement.states_cost()))
     }
 
     pub(super) fn describe_numbers(&self, numbers: Numbers) -> String {
@@ -29,7 +30,9 @@ impl Definition {
         let Definition { treatment, settlement, .. } = self;
         let numbers = |numbers: Numbers| self.describe_numbers(numbers);
         let overrides = treatment.overrides.iter().map(|(key, _)| key).collect::<HashSet<_>>().len();
-        let mut parts = vec![format!("{}, {}", numbers(self.numbers), key.describe())];
+        let auto = self.adaptation.describe_auto(self.numbers);
+        let mut parts =
+            vec![auto.unwrap_or_else(|| format!("{}, {}", numbers(self.numbers), key.describe()))];
         parts.extend(self.paces().map(|direction| format!("paces {}s", direction.name())));
         for (name, plan) in &self.plans {
             parts.push(format!("plan {name}: {}", plan.map_or("unlimited".into(), numbers)));
@@ -40,15 +43,10 @@ impl Definition {
         );
         parts.extend(treatment.when.iter().map(|when| format!("when {}", when.texts.join(" and "))));
         parts.extend(treatment.unless.iter().map(|unless| format!("unless {}", unless.texts.join(" or "))));
-        for settlement in settlement.iter() {
-            let statuses: Vec<_> = settlement.statuses.iter().map(|status| status.as_str()).collect();
-            parts.extend(
-                (!statuses.is_empty()).then(|| format!("only answers {} count", statuses.join(", "))),
-            );
-            parts.extend(
-                settlement.header.iter().map(|header| format!("the true cost is read from {header}")),
-            );
-        }
+        parts.extend(
+            (self.min_cost > 0).then(|| format!("a request's estimate is at least {}", self.min_cost)),
+        );
+        parts.extend(settlement.iter().flat_map(settle::describe).chain(self.adaptation.describe()));
         parts.extend(match treatment.over_limit.as_ref().unwrap_or(&OverLimit::Reject) {
             OverLimit::Reject => None,
             OverLimit::Queue(wait) => {

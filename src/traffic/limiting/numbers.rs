@@ -11,6 +11,7 @@ use super::rate::{Period, WrittenRate, size_in_words};
 /// What is wrong, and how to mend it.
 pub(crate) type InvalidNumbers = (String, &'static str);
 
+pub(super) const MAX_SLOTS: u64 = 1_000_000;
 pub(crate) const FIELDS: [&str; 3] = ["rate", "burst", "concurrency"];
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,6 +32,8 @@ pub(crate) struct Numbers {
     pub(crate) rate: Option<WrittenRate>,
     pub(crate) burst: Option<u64>,
     pub(crate) concurrency: Option<u64>,
+    /// Whether `concurrency` is only the most that the limit may find.
+    pub(crate) is_auto: bool,
 }
 
 impl Numbers {
@@ -45,12 +48,13 @@ impl Numbers {
                 burst.number(0..=MAX_TOKENS)
             }
         });
-        let concurrency = concurrency.map(|slots| slots.number(0..=1_000_000));
+        let concurrency = concurrency.map(|slots| slots.number(0..=MAX_SLOTS));
         let is_wrong = rate == Some(None) || burst == Some(None) || concurrency == Some(None);
         (!is_wrong).then(|| Self {
             rate: rate.flatten(),
             burst: burst.flatten(),
             concurrency: concurrency.flatten(),
+            is_auto: false,
         })
     }
 
@@ -67,7 +71,12 @@ impl Numbers {
     /// A rate without a burst brings its own default burst.
     pub(crate) fn over(self, base: Self) -> Self {
         let burst = self.burst.or(base.burst.filter(|_| self.rate.is_none()));
-        Self { rate: self.rate.or(base.rate), burst, concurrency: self.concurrency.or(base.concurrency) }
+        Self {
+            rate: self.rate.or(base.rate),
+            burst,
+            concurrency: self.concurrency.or(base.concurrency),
+            is_auto: if self.concurrency.is_some() { self.is_auto } else { base.is_auto },
+        }
     }
 
     /// From empty to full; for a window, its length.

@@ -57,12 +57,15 @@ impl RequestLimit {
     }
 
     /// What the file has chosen, as the overrides leave it.
-    pub(crate) fn charge(&self, Ask { key, choice, cost }: Ask, store: &Store) -> Charge {
-        if !self.overrides.is_any.load(Relaxed) {
-            return Charge::new(self.local_policy(), key, choice, cost);
-        }
-        let (policy, choice) = self.in_force_for(&key, choice, store);
-        Charge::new(&policy, key, choice, cost)
+    pub(crate) fn charge(&self, Ask { key, choice, cost, tenant }: Ask, store: &Store) -> Charge {
+        let mut charge = if self.overrides.is_any.load(Relaxed) {
+            let (policy, choice) = self.in_force_for(&key, choice, store);
+            Charge::new(&policy, key, choice, cost)
+        } else {
+            Charge::new(self.local_policy(), key, choice, cost)
+        };
+        charge.tenant = tenant;
+        charge
     }
 
     pub(crate) fn in_force_for(

@@ -11,7 +11,7 @@ use tollgate_limit::{Algorithm, Limit, Outcome as Answer};
 use super::RequestLimit;
 use super::definition::Cost;
 use super::numbers::Numbers;
-use crate::limit::Charge;
+use crate::limit::{Charge, Outcome};
 use crate::traffic::message::path::RESERVED;
 use crate::traffic::message::spare_headers;
 use crate::traffic::message::{Request, Response, Stop, empty_response, number_value};
@@ -55,6 +55,7 @@ impl HeaderStyle {
         cost: &Cost,
     ) -> Vec<(HeaderName, HeaderValue)> {
         let texts = match (self, numbers.rate) {
+            (Self::Ietf(_), None) if numbers.is_auto => Vec::new(),
             (Self::Ietf(name), None) => vec![(
                 &RATE_LIMIT_POLICY,
                 format!("\"{name}\";q={};qu=\"concurrent-requests\"", limit.capacity()),
@@ -105,8 +106,12 @@ impl RequestLimit {
                 HeaderStyle::Spring(names) => Some((names.remaining.clone(), number_value(remaining))),
                 HeaderStyle::Remaining(name) => Some((name.clone(), number_value(remaining))),
                 HeaderStyle::Ietf(name) => {
-                    let wait = retry_after(charge).filter(|_| outcome == Answer::Refused);
-                    let wait = tier.per_second.and(wait.or(reset_after.map(seconds)));
+                    let wait = if outcome == Answer::Refused {
+                        retry_after(charge)
+                    } else {
+                        reset_after.map(seconds)
+                    };
+                    let wait = tier.per_second.and(wait);
                     let (mut left, mut time) = (itoa::Buffer::new(), itoa::Buffer::new());
                     let (label, time) = wait.map_or(("", ""), |wait| (";t=", time.format(wait)));
                     let text = ["\"", name, "\";r=", left.format(remaining), label, time].concat();
@@ -118,12 +123,33 @@ impl RequestLimit {
         headers.extend_from_slice(&tier.headers);
     }
 
+    fn explain_refusal(&self, request: &Request, retry_after: Option<u64>) -> String {
+        let too_large = request.ledger.charges.iter().find_map(|charge| {
+            let most = charge.tier().filter(|_| charge.outcome == Outcome::Refused)?.limit.capacity();
+            (most > 0 && charge.cost > most).then_some((&charge.policy.name, charge.cost, most))
+        });
+        match (retry_after, too_large, &self.policy.name) {
+            (Some(seconds), _, name) => format!("The limit {name} is used up. Try again in {seconds} s."),
+            (None, Some((name, cost, most)), _) => {
+                format!(
+                    "This request costs {cost}, but the limit {name} allows at most {most}. Waiting will not help."
+                )
+            }
+            (None, None, _) => "A limit refuses this request. Waiting will not help.".into(),
+        }
+    }
+
     pub(super) async fn refusal(&self, request: &mut Request, route: &str, retry_after: Option<u64>) -> Stop {
         let treatment = &self.definition.treatment;
         let status = treatment.status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
         let mut response = match (&treatment.page, &self.header_style) {
-            (Some(page), _) => Box::pin(page.render(status, request, route, retry_after)).await,
-            (None, HeaderStyle::Ietf(name)) => problem(status, name),
+            (Some(page), _) => {
+                let message = self.explain_refusal(request, retry_after);
+                Box::pin(page.render(status, request, route, (retry_after, &message))).await
+            }
+            (None, HeaderStyle::Ietf(name)) => {
+                problem(status, name, retry_after.is_none().then(|| self.explain_refusal(request, None)))
+            }
             (None, _) => {
                 let mut response = empty_response(status);
                 *response.headers_mut() = spare_headers();
@@ -131,15 +157,21 @@ impl RequestLimit {
             }
         };
         add_retry_after(&mut response, request, retry_after);
+        if retry_after.is_none() && matches!(self.header_style, HeaderStyle::Ietf(_)) {
+            // OpenAI's and Anthropic's clients retry a 429 unless they get this.
+            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        }
         if treatment.has_own_response { Stop::answer(response) } else { Stop::refusal(response, TOO_MANY) }
     }
 }
 
 /// `name` is ASCII with nothing to escape.
-fn problem(status: StatusCode, name: &str) -> Response {
+fn problem(status: StatusCode, name: &str, detail: Option<String>) -> Response {
     const START: &str = r#"{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","title":"Rate limit exceeded","status":"#;
-    let mut response =
-        Response::new([START, status.as_str(), r#","violated-policies":[""#, name, r#""]}"#].concat().into());
+    let detail =
+        detail.map(|text| format!(r#","detail":{}"#, serde_json::Value::from(text))).unwrap_or_default();
+    let parts = [START, status.as_str(), &detail, r#","violated-policies":[""#, name, r#""]}"#];
+    let mut response = Response::new(parts.concat().into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
     response

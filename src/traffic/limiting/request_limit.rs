@@ -31,6 +31,7 @@ pub(crate) struct Ask {
     pub(crate) key: CompactString,
     pub(crate) choice: TierChoice,
     pub(crate) cost: u64,
+    pub(crate) tenant: Option<CompactString>,
 }
 
 impl Definition {
@@ -47,7 +48,8 @@ impl Definition {
             ));
         }
         let limit = Limit::new(stored_as, numbers.algorithm(&self.algorithm_kind, self.treatment.queues())?);
-        let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?.kept_for(self.time_to_forget());
+        let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?;
+        let limit = self.adaptation.apply(limit, numbers)?.kept_for(self.time_to_forget());
         let per_second = numbers.rate.map(|rate| rate.tokens as f64 / rate.period().as_secs_f64());
         Ok(Tier { headers: header_style.fixed_headers(numbers, &limit, &self.cost), limit, per_second })
     }
@@ -85,11 +87,18 @@ impl Definition {
             settlement: self.settlement.clone(),
             direction: self.paces(),
             fixed_cost: self.fixed_cost(),
-            key_variables: key.templates().iter().flat_map(Template::sources).filter_map(variable).collect(),
+            key_variables: [&key]
+                .into_iter()
+                .chain(&self.adaptation.fair_by)
+                .flat_map(Key::templates)
+                .flat_map(Template::sources)
+                .filter_map(variable)
+                .collect(),
             kept_for: self.time_to_forget(),
             tally,
             is_counted: false,
             metering: None,
+            governor: self.adaptation.governor(self.numbers).cloned(),
             name,
         })
     }
@@ -140,8 +149,7 @@ impl RequestLimit {
     }
 
     pub(super) fn awaits_body(&self, request: &Request) -> bool {
-        let cost = if let Cost::Template(cost) = &self.definition.cost { Some(cost) } else { None };
-        [&self.key].into_iter().chain(&self.definition.plan).chain(cost).any(|key| key.awaits_body(request))
+        [&self.key].into_iter().chain(self.definition.other_templates()).any(|key| key.awaits_body(request))
     }
 
     /// `None` if the request has no key.
@@ -157,8 +165,13 @@ impl RequestLimit {
                 Some(text) => parse_cost(&text)
                     .ok_or(Failure::BadRequest("the request's cost is not a whole number"))?,
                 None => 1,
-            },
+            }
+            .max(self.definition.min_cost),
         };
-        Ok(Some(Ask { choice: self.policy.choose_tier(&key, plan.as_deref()), key, cost }))
+        let tenant = match &self.definition.adaptation.fair_by {
+            Some(tenant) => Some(Box::pin(tenant.resolve(request, route)).await?.unwrap_or_default()),
+            None => None,
+        };
+        Ok(Some(Ask { choice: self.policy.choose_tier(&key, plan.as_deref()), key, cost, tenant }))
     }
 }
