@@ -46,6 +46,10 @@ fn find_limit(process: &Process, name: &str) -> Result<Arc<RequestLimit>, Proble
     found.ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no limit {name}")))
 }
 
+fn hundredths(number: f64) -> f64 {
+    (100.0 * number).round() / 100.0
+}
+
 fn milliseconds(duration: Duration) -> u64 {
     duration.as_micros().div_ceil(1000).try_into().unwrap_or(u64::MAX)
 }

@@ -8,9 +8,10 @@ const HTML: &str = "text/html; charset=utf-8";
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLE: &str = "text/css; charset=utf-8";
 
-const FILES: [(&str, &str, &str); 18] = [
+const FILES: [(&str, &str, &str); 19] = [
     ("/", HTML, include_str!("dashboard/index.html")),
     ("/assets/actions.js", SCRIPT, include_str!("dashboard/actions.js")),
+    ("/assets/adaptation.js", SCRIPT, include_str!("dashboard/adaptation.js")),
     ("/assets/api.js", SCRIPT, include_str!("dashboard/api.js")),
     ("/assets/card.js", SCRIPT, include_str!("dashboard/card.js")),
     ("/assets/change.js", SCRIPT, include_str!("dashboard/change.js")),

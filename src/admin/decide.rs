@@ -32,7 +32,8 @@ pub(super) async fn decide(State(process): Node, question: Result<Json<Question>
     }
     let (choice, cost) = (limit.policy.choose_tier(&key, plan.as_deref()), cost.or(limit.policy.fixed_cost));
     let mut charges =
-        [limit.charge(Ask { key: key.into(), choice, cost: cost.unwrap_or(1) }, &process.store)];
+        [limit
+            .charge(Ask { key: key.into(), choice, cost: cost.unwrap_or(1), tenant: None }, &process.store)];
     limit::decide(&process.store, &mut charges, Queueing::Never).await;
     let [charge] = &charges;
     let wait = match charge.outcome {

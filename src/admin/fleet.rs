@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Node};
+use super::{Answer, Node, hundredths};
 use crate::fleet::{Counts, Report};
 use crate::limit::Outcome;
 use crate::node::process::Process;
@@ -76,6 +76,9 @@ fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &
         .most_refused()
         .iter()
         .map(|(key, count, is_cut)| json!({"key": key, "count": count, "truncated": is_cut}));
+    let shares = counts.largest_shares().iter().map(|(tenant, tokens, _)| {
+        json!({"tenant": tenant, "share": hundredths(*tokens as f64 / counts.shared.max(1) as f64)})
+    });
     let forms = limit.into_iter().flat_map(|limit| limit.key.templates()).map(Template::form);
     json!({
         "name": name,
@@ -92,5 +95,8 @@ fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &
         // With no route, `decide` may give it keys all the same.
         "shared_key": limit.filter(|limit| routed.contains(&limit.policy.id)).and_then(RequestLimit::sole_key),
         "keeps_use": limit.is_some_and(|limit| limit.definition.usage.is_some()),
+        "shares": Value::from_iter(shares),
+        "slots": counts.slots,
+        "warmth": counts.warmth.map(hundredths),
     })
 }

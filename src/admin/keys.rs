@@ -92,6 +92,7 @@ impl Bucket {
             None => None,
         };
         let (level, key) = (level.as_ref(), short_key(&self.key));
+        let tier = self.limit.definition.adaptation.warm_up.and(policy.tier_for(&choice));
         let window = self.keeps_use().and_then(|metering| metering.limit.window_at(process.fleet.now()));
         let (granted, in_force) = process.fleet.read_book(|book| {
             let describe = |(kind, entry)| {
@@ -114,6 +115,7 @@ impl Bucket {
             "plan": policy.name_choice(&choice).0,
             "granted": granted,
             "override": in_force,
+            "warmth": tier.map(|tier| super::hundredths(process.store.warmth(&tier.limit, &self.key))),
         }))
     }
 

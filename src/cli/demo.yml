@@ -14,6 +14,7 @@ spring.cloud.gateway.routes:
   - {id: feed, uri: "lb://user-api", predicates: [Path=/feed], filters: [Limit=feed]}
   - {id: api, uri: "lb://user-api", predicates: [Path=/api], filters: [Limit=monthly]}
   - {id: login, uri: "lb://user-api", predicates: [Path=/login], filters: [Limit=login]}
+  - {id: render, uri: "lb://user-api", predicates: [Path=/render], filters: ["Limit=render, capacity"]}
   - {id: standing, uri: "no://op", predicates: [Path=/my-limits], filters: ["ShowLimits=monthly, search"]}
 tollgate:
   limits:
@@ -28,6 +29,8 @@ tollgate:
       plans: {gold: {rate: 100000/month}}
       usage: {keep: 3}
     login: {key: "{ip}-{header.token}", rate: 1/s, burst: 3, ban: {after: 20/min, for: 1m}}
+    render: {rate: 30/s, fair-by: "{header.token}", warm-up: 60s}
+    capacity: {concurrency: auto, max-concurrency: 50}
   store: memory
   key-resolvers:
     apiTokenKeyResolver: "{header.token|query.token}-{path}"

@@ -12,16 +12,20 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
+use tollgate_limit::Store;
 
 use super::Fleet;
 use super::redis::{Redis, Unavailable, number};
 use crate::limit::Tally;
+use crate::traffic::limiting::RequestLimit;
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
 /// What a report holds at most, the busiest first.
 const LIMITS_REPORTED: usize = 2000;
 const LIMITS_WITH_KEYS: usize = 100;
 const KEYS_SHOWN: usize = 10;
+/// Shares are of the last 5 to 10 s.
+const REPORTS_PER_GENERATION: u64 = 10;
 /// Rates are averages since this many reports ago.
 const RATE_SPAN: usize = 2;
 
@@ -45,6 +49,16 @@ pub(crate) struct Counts {
     pub(crate) per_second: IndexMap<CompactString, f64>,
     /// A key, its refusals, and whether it is cut short.
     pub(crate) most_refused: Vec<(String, u64, bool)>,
+    /// Under `fair-by`: the tenants that got most lately, with their tokens, and the tokens of all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) shares: Vec<(String, u64, bool)>,
+    pub(crate) shared: u64,
+    /// What `concurrency: auto` has found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) slots: Option<u64>,
+    /// Of a limit with one bucket, from 0 to 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) warmth: Option<f64>,
 }
 
 type Totals = HashMap<String, IndexMap<CompactString, u64>>;
@@ -65,6 +79,16 @@ impl View {
     }
 }
 
+fn add_sightings(all: &mut Vec<(String, u64, bool)>, more: &[(String, u64, bool)]) {
+    for seen in more {
+        match all.iter_mut().find(|known| known.0 == seen.0) {
+            Some(known) => known.1 += seen.1,
+            None => all.push(seen.clone()),
+        }
+    }
+    all.sort_by_key(|seen| Reverse(seen.1));
+}
+
 impl Counts {
     fn of(tally: &Tally) -> Self {
         let totals =
@@ -78,13 +102,28 @@ impl Counts {
             .per_second
             .iter()
             .for_each(|(name, rate)| *self.per_second.entry(name.clone()).or_default() += rate);
-        for seen in &other.most_refused {
-            match self.most_refused.iter_mut().find(|known| known.0 == seen.0) {
-                Some(known) => known.1 += seen.1,
-                None => self.most_refused.push(seen.clone()),
-            }
+        add_sightings(&mut self.most_refused, &other.most_refused);
+        add_sightings(&mut self.shares, &other.shares);
+        self.shared += other.shared;
+        self.slots = self.slots.into_iter().chain(other.slots).reduce(u64::saturating_add);
+        // A node that gets no requests sees the bucket cool.
+        self.warmth = self.warmth.into_iter().chain(other.warmth).reduce(f64::max);
+    }
+
+    pub(crate) fn largest_shares(&self) -> &[(String, u64, bool)] {
+        &self.shares[..self.shares.len().min(KEYS_SHOWN)]
+    }
+
+    fn add_adaptation(&mut self, limit: &RequestLimit, store: &Store) {
+        let (policy, adaptation) = (limit.policy_in_force(), &limit.definition.adaptation);
+        if adaptation.fair_by.is_some() {
+            let (shares, shared) = policy.tally.largest_shares(KEYS_SHOWN);
+            self.shares = shares.into_iter().map(|seen| (seen.key, seen.count, seen.is_cut)).collect();
+            self.shared = shared;
         }
-        self.most_refused.sort_by_key(|seen| Reverse(seen.1));
+        self.slots = policy.governor.as_ref().map(|_| policy.own.limit.capacity());
+        let key = adaptation.warm_up.and_then(|_| limit.sole_key());
+        self.warmth = key.map(|key| store.warmth(&policy.own.limit, &key));
     }
 
     pub(crate) fn most_refused(&self) -> &[(String, u64, bool)] {
@@ -117,9 +156,11 @@ impl Fleet {
 
     pub(crate) fn report(&self) -> Report {
         let (table, earlier) = (self.table.load(), self.view.earlier.lock());
-        let counted = table.limits.iter().map(|limit| (&limit.policy, Counts::of(&limit.policy.tally)));
+        let counted = table.limits.iter().map(|limit| (limit, Counts::of(&limit.policy.tally)));
         let mut limits: Vec<_> = counted.filter(|(_, counts)| !counts.totals.is_empty()).collect();
-        for (policy, counts) in &mut limits {
+        for (limit, counts) in &mut limits {
+            let policy = &limit.policy;
+            counts.add_adaptation(limit, &self.store);
             let seen = policy.tally.most_refused(KEYS_SHOWN).into_iter();
             counts.most_refused = seen.map(|seen| (seen.key, seen.count, seen.is_cut)).collect();
             let Some((then, before)) = earlier.first() else { continue };
@@ -137,12 +178,17 @@ impl Fleet {
             version: env!("CARGO_PKG_VERSION").into(),
             configuration: table.digest.clone(),
             started: self.view.started,
-            limits: limits.into_iter().map(|(policy, counts)| (policy.name.clone(), counts)).collect(),
+            limits: limits.into_iter().map(|(limit, counts)| (limit.policy.name.clone(), counts)).collect(),
         }
     }
 
     pub(super) async fn publish(self: Arc<Self>) {
-        loop {
+        for round in 0_u64.. {
+            if round.is_multiple_of(REPORTS_PER_GENERATION) {
+                let table = self.table.load();
+                let fair = table.limits.iter().filter(|limit| limit.definition.adaptation.fair_by.is_some());
+                fair.for_each(|limit| limit.policy.tally.age_shares());
+            }
             let report = self.report();
             let totals =
                 report.limits.iter().map(|(name, counts)| (name.clone(), counts.totals.clone())).collect();
@@ -204,7 +250,10 @@ impl Report {
             Reverse((counts.most_refused.first().map(|seen| seen.1), counts.totals.values().sum::<u64>()))
         });
         limits.truncate(LIMITS_REPORTED);
-        limits.iter_mut().skip(LIMITS_WITH_KEYS).for_each(|(_, counts)| counts.most_refused.clear());
+        limits
+            .iter_mut()
+            .skip(LIMITS_WITH_KEYS)
+            .for_each(|(_, counts)| (counts.most_refused, counts.shares) = Default::default());
         Self { limits: limits.into_iter().collect(), ..self }
     }
 }

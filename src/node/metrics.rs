@@ -45,6 +45,16 @@ fn add_limits(page: &mut Exposition, table: &Table) {
         (labels([("limit", &policy.name)]), Sample::histogram(&policy.tally.waits(), &LATENCY))
     });
     page.family("tollgate_queue_wait_seconds", "How long queued requests waited.", waits);
+    let unsettled = policies().filter(|policy| !policy.terms().is_empty()).flat_map(|policy| {
+        let sample =
+            |(reason, count)| (labels([("limit", &policy.name), ("reason", reason)]), Counter(count));
+        policy.tally.unsettled().map(sample)
+    });
+    page.family("tollgate_unsettled", "Charges whose true cost the response's body did not give.", unsettled);
+    let found = policies().filter(|policy| policy.governor.is_some());
+    let found =
+        found.map(|policy| (labels([("limit", &policy.name)]), Gauge(policy.own.limit.capacity() as f64)));
+    page.family("tollgate_concurrency_limit", "The slots that `concurrency: auto` allows now.", found);
 }
 
 fn add_store(page: &mut Exposition, process: &Process) {

@@ -1,6 +1,7 @@
 // One limit: its chart and its most refused keys.
 
 import { changeButton, changeLimit, download } from "./actions.js";
+import { adaptation } from "./adaptation.js";
 import { lookUp } from "./desk.js";
 import { compact, make, setText } from "./dom.js";
 import { figures, LINES, SPAN_SECONDS } from "./history.js";
@@ -71,6 +72,7 @@ function drawChart(holder) {
 export class Card {
   #description = make("p", "muted");
   #override = make("p", "overridden");
+  #adaptation = make("div", "adaptation");
   #heading = make("th", "");
   #rows = make("tbody", "");
   #change = changeButton("Change", () => changeLimit(this.#limit));
@@ -98,6 +100,7 @@ export class Card {
       this.#override,
       legend,
       holder,
+      this.#adaptation,
       this.#table,
     );
     this.#showRates = figures(legend, "", "/s");
@@ -121,6 +124,7 @@ export class Card {
     setText(this.#override, override ? `Overridden ${until(override.until)}` : "");
     setText(this.#heading, `${EXCESS[limit.over_limit ?? ""] ?? "Most refused keys"}, last 5 to 10 min`);
     this.#showRates(rates);
+    this.#adaptation.replaceChildren(...adaptation(limit));
     // A line that stays at zero would hide the others where they touch it.
     const lines = LINES.map((_, at) => points.map((point) => point.rates[at]));
     const drawn = lines.map((line, at) => (at === 0 || line.some(Boolean) ? line : line.map(() => null)));

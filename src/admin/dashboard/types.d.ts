@@ -14,6 +14,9 @@ type Limit = {
   key_forms: string[];
   shared_key: string | null;
   keeps_use: boolean;
+  shares: { tenant: string; share: number }[];
+  slots: number | null;
+  warmth: number | null;
 };
 
 type Route = { id: string; uri: string; predicates: string[]; filters: string[]; limits: string[] };

@@ -21,7 +21,14 @@ struct Crowd {
     connections: u32,
 }
 
-const CROWDS: [Crowd; 6] = [
+const CROWDS: [Crowd; 7] = [
+    Crowd {
+        path: "/render",
+        tokens: &["acme-4f2a", "globex-9c1e", "initech-b803", "hooli-52aa"],
+        peak: 110.0,
+        wave: 29.0,
+        connections: 2,
+    },
     Crowd {
         path: "/api",
         tokens: &["acme-4f2a", "globex-9c1e", "initech-b803"],
