@@ -1,7 +1,9 @@
 //! Named limits, on both stores.
 
+mod adaptive;
 mod counting;
 mod excess;
+mod llm;
 mod manual;
 mod overload;
 mod selection;

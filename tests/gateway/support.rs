@@ -3,6 +3,7 @@
 mod client;
 mod node;
 mod process;
+mod program;
 mod upstream;
 pub(crate) mod wire;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub(crate) use client::{Call, Reply, raw};
 pub(crate) use node::{Node, logged_port};
 pub(crate) use process::{Folder, Tollgate};
+pub(crate) use program::python;
 pub(crate) use tollgate_testkit::{Redis, eventually, free_port};
 pub(crate) use upstream::{Silent, Upstream, scripted};
 

@@ -2,9 +2,9 @@
 
 use crate::support::*;
 
-const RECIPES: &str = include_str!("../../../docs/recipes.md");
+pub(super) const RECIPES: &str = include_str!("../../../docs/recipes.md");
 
-fn snippets(page: &str) -> Vec<&str> {
+pub(super) fn snippets(page: &str) -> Vec<&str> {
     page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect()
 }
 
@@ -13,6 +13,7 @@ fn every_snippet_loads_without_a_warning() {
     let pages = [
         RECIPES,
         include_str!("../../../docs/limits.md"),
+        include_str!("../../../docs/adaptive.md"),
         include_str!("../../../docs/scripts.md"),
         include_str!("../../../docs/overrides.md"),
         include_str!("../../../docs/billing.md"),
@@ -54,6 +55,17 @@ fn a_limit_that_makes_no_sense_is_reported_in_plain_words() {
         ("rate: 10/s, cost: '{jwt.cost}'", "needs a verified token"),
         ("rate: 10/s, settle: X-Used", "settle: {header: NAME}"),
         ("rate: 10/s, when: [Method=GET,POST]", "quote an item"),
+        ("rate: 10/s, fair-by: '{ip}', algorithm: sliding-window", "cannot have fair-by"),
+        ("rate: 2/s, fair-by: '{ip}'", "only roughly fair"),
+        ("concurrency: 5, warm-up: 1m", "cannot have this warm-up"),
+        ("concurrency: AUTO, key: '{ip}'", "takes no key"),
+        ("concurrency: auto, rate: 1/s", "both a rate and a concurrency"),
+        ("concurrency: 5, max-concurrency: 9", "is not `auto`"),
+        ("concurrency: auto, min-concurrency: 9, max-concurrency: 5", "is above max-concurrency"),
+        ("rate: 10/s, min-cost: 5", "the cost is no template"),
+        ("rate: 10/s, settle: {json: $.usage}", "joined by dots"),
+        ("rate: 10/s, when: ['During=MON-FRI, Asia/Shanghai']", "has no times"),
+        ("rate: 10/s, when: ['During=星期一, 09:00-10:00']", "write days such as"),
         ("rate: 10/s, brust: 20", "did you mean tollgate.limits.a.burst?"),
     ] {
         let output = Folder::with(&format!("tollgate.limits.a: {{{limit}}}")).run(&["check", "--strict"]);
