@@ -1,6 +1,7 @@
 //! The cases: who takes part in each, under what load.
 
 mod accuracy;
+mod adaptive;
 mod cost;
 mod endurance;
 mod instructions;
@@ -43,6 +44,8 @@ pub(crate) enum Case {
     Latency,
     /// Three nodes on one Redis, saturating one key that is limited to 1,000/s with a burst of 1,000
     Accuracy,
+    /// Limits that find the capacity of a service, which has 10 workers that each need 20 ms for a request
+    Adaptive,
     /// Instructions in user space for each request, counted by callgrind
     Instructions,
     /// From exec to the first 200 through the gateway
@@ -121,6 +124,7 @@ impl Case {
                 alone(Spring),
                 against(redis(Variant::Plain), NginxLua),
             ],
+            Self::Adaptive => vec![alone(Envoy), alone(memory(Variant::Plain))],
             Self::Accuracy => vec![alone(redis(Variant::Plain))],
             Self::Soak => vec![alone(redis(Variant::Metrics))],
             Self::NewKeys => vec![alone(memory(Variant::Daily))],
@@ -139,6 +143,7 @@ impl Case {
             Self::ManyKeys => cost::run(rig, &entries, Workload::MANY_KEYS),
             Self::Refused => cost::run(rig, &entries, Workload::FLOOD),
             Self::Latency => latency::run(rig, &entries),
+            Self::Adaptive => adaptive::run(rig, &entries),
             Self::Accuracy => accuracy::run(rig, &entries),
             Self::Start => start::run(rig, &entries),
             Self::Soak => entries.iter().map(|entry| endurance::soak(rig, entry)).collect(),

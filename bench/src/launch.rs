@@ -52,7 +52,7 @@ pub(crate) fn gateway(contender: Contender, wiring: &Wiring, options: &Options) 
         Contender::NginxLimitReq => nginx_limit_req(wiring),
         Contender::NginxLua => nginx_lua(wiring),
         Contender::Haproxy => haproxy(wiring),
-        Contender::Envoy => envoy(wiring),
+        Contender::Envoy => envoy(wiring.fill(include_str!("../peers/envoy.yaml"))),
         Contender::Spring => spring(wiring),
         Contender::Tollgate(store, variant) => tollgate(store, variant, wiring, options)?,
     })
@@ -88,7 +88,20 @@ fn haproxy(wiring: &Wiring) -> Launch {
     }
 }
 
-fn envoy(wiring: &Wiring) -> Launch {
+/// A gateway that finds the upstream's capacity.
+pub(crate) fn adaptive(contender: Contender, wiring: &Wiring, options: &Options) -> Result<Launch> {
+    if contender == Contender::Envoy {
+        return Ok(envoy(wiring.fill(include_str!("../peers/envoy-adaptive.yaml"))));
+    }
+    tollgate_with(wiring.fill(include_str!("../peers/adaptive.yml")), options)
+}
+
+fn tollgate_with(file: String, options: &Options) -> Result<Launch> {
+    let command = words(&[&options.tollgate()?.to_string_lossy(), "run"]);
+    Ok(Launch { command, files: vec![("application.yml", file)] })
+}
+
+fn envoy(file: String) -> Launch {
     Launch {
         command: words(&[
             "envoy",
@@ -100,7 +113,7 @@ fn envoy(wiring: &Wiring) -> Launch {
             "-l",
             "warn",
         ]),
-        files: vec![("envoy.yaml", wiring.fill(include_str!("../peers/envoy.yaml")))],
+        files: vec![("envoy.yaml", file)],
     }
 }
 
