@@ -28,9 +28,9 @@ struct Auto {
 
 impl Auto {
     fn read(node: &Node<'_>, context: &Context<'_>) -> Option<Self> {
+        let bounds = ["min-concurrency", "max-concurrency"].map(|field| node.get(field).value());
         node.get("concurrency").value().filter(|word| word.text().trim().eq_ignore_ascii_case("auto"))?;
-        let bound = |field| node.get(field).value().and_then(|slots| slots.number(1..=MAX_SLOTS));
-        let (least, most) = (bound("min-concurrency"), bound("max-concurrency"));
+        let [least, most] = bounds.map(|slots| slots?.number(1..=MAX_SLOTS));
         let most = most.unwrap_or(least.unwrap_or(0).max(1000));
         let least = least.unwrap_or(most.min(2));
         if least > most {

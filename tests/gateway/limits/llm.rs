@@ -79,7 +79,7 @@ fn the_recipe_works_with_the_real_clients() {
         for (key, tokens) in [
             ("Bearer%20whole", 9000),
             ("Bearer%20stream", 9000),
-            ("anthropic", 9000),
+            ("Bearer%20anthropic", 9000),
             ("Bearer%20silent", 500),
             ("Bearer%20models", 0),
         ] {
