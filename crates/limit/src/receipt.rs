@@ -85,6 +85,11 @@ impl Receipt {
         &self.bucket().limit
     }
 
+    /// What [`Store::settle`] needs to find this charge again, in any process. `None` if nothing was charged.
+    pub fn mark(&self) -> Option<u64> {
+        (self.charged_to != ChargedTo::Nowhere).then_some(self.mark as u64)
+    }
+
     /// Takes the charge back, for work that never ran. A place in a queue is given back only if nobody is
     /// behind it, since a newcomer would then share a turn with them.
     pub fn refund(mut self) {

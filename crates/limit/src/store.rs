@@ -139,6 +139,17 @@ impl Store {
         Some(Decision::of(&memory.run(memory.fingerprint(limit, key), limit.rule(), take, self.now())))
     }
 
+    /// Like [`Receipt::settle`], for a claim that passed in any process and got this [`mark`](Receipt::mark).
+    /// The caller sees to it that this is done only once.
+    pub fn settle(&self, claim: &Claim, mark: u64, true_cost: u64) {
+        let charged_to = if claim.limit.is_local() { ChargedTo::Memory } else { ChargedTo::Redis };
+        let mut receipt = Receipt::pending(self.clone(), self.operation(claim, None));
+        if !claim.limit.is_concurrency() {
+            (receipt.charged_to, receipt.mark) = (charged_to, mark as f64);
+        }
+        receipt.settle(true_cost);
+    }
+
     /// Reads a bucket and spends nothing.
     pub async fn peek(&self, limit: &Limit, key: &str) -> Result<Decision, StoreError> {
         self.administer(limit, key, Verb::Peek).await
