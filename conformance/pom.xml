@@ -20,6 +20,7 @@
     <module>legacy</module>
     <module>imported</module>
     <module>eureka</module>
+    <module>config</module>
   </modules>
 
   <properties>

@@ -112,7 +112,7 @@ fn write_text(
         (!inputs.registry.is_empty()).then(|| line(format!("services: {}", inputs.registry))).transpose()?;
     }
     if !inputs.documents.names().is_empty() {
-        line(format!("not checked, since they are in Nacos: {}", inputs.documents.names().join(", ")))?;
+        line(format!("not checked, since a server holds them: {}", inputs.documents.names().join(", ")))?;
     }
     if table.authentication.is_some() {
         let rest = if table.access.is_empty() { "" } else { "where no access rule holds, " };

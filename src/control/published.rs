@@ -1,4 +1,4 @@
-//! The configuration that is published in Nacos.
+//! The configuration that is published in Nacos or a Config Server.
 
 use tollgate_discovery::{Document, DocumentSettings, Documents};
 
@@ -23,6 +23,10 @@ impl Published {
         }
     }
 
+    pub(super) fn refresh(&self) {
+        self.follower.refresh();
+    }
+
     pub(super) async fn changed(&mut self) {
         self.follower.changed().await;
     }
@@ -38,8 +42,8 @@ impl Published {
         };
         let known: Vec<_> = names.iter().filter_map(newest).collect();
         if !is_answered && known.len() < names.len() && self.settings.is_required() {
-            let why = "it does not answer; write optional:nacos: to go on without it";
-            return Err(Error::while_doing(format!("read {} from Nacos", names.join(", ")))(why));
+            let why = "the server does not answer; begin the import with optional:, and remove any fail-fast, to go on without it";
+            return Err(Error::while_doing(format!("read {}", names.join(", ")))(why));
         }
         Ok(known)
     }
@@ -56,9 +60,7 @@ pub(super) fn choose(of_files: DocumentSettings, with_documents: &DocumentSettin
         with_documents.clone()
     } else {
         let added = added.join(", ");
-        tracing::warn!(
-            "not reading {added}, which only Nacos names; add it to spring.config.import in a file"
-        );
+        tracing::warn!("not reading {added}, which no file names; add it to spring.config.import in a file");
         of_files
     }
 }

@@ -1,4 +1,4 @@
-//! Keeping the route table in step with files, Nacos and Eureka.
+//! Keeping the route table in step with files, configuration servers and registries.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -15,7 +15,7 @@ use crate::compile::{Blueprint, Compiled, Discovered, Purpose, Report, Settings}
 use crate::node::process::Process;
 use crate::routing::table::Table;
 
-/// How often documents in Nacos may name further ones.
+/// How often published documents may name further ones.
 const MAX_IMPORT_DEPTH: usize = 4;
 
 pub(super) struct Reloader {
@@ -65,7 +65,7 @@ impl Followed {
             }
             self.discovered.documents = current;
         }
-        Err(Error::while_doing("read from Nacos")("its documents keep naming others"))
+        Err(Error::while_doing("read the published configuration")("its documents keep naming others"))
     }
 
     /// Follows what an accepted configuration names, and no more.
@@ -130,13 +130,16 @@ impl Reloader {
         loop {
             let sources = &mut self.sources;
             let (cause, is_outdated) = tokio::select! {
-                () = sources.files.changed() => (Cause::File, true),
-                () = hang_up.comes() => (Cause::Signal, true),
-                () = sources.published.changed() => (Cause::Nacos, sources.update_documents().await),
-                catalog = sources.services.changed() => {
-                    (Cause::Services, sources.update_services(catalog, &process.table.load_full()))
-                }
-            };
+                           () = sources.files.changed() => (Cause::File, true),
+                           () = hang_up.comes() => {
+            sources.published.refresh();
+            (Cause::Signal, true)
+            }
+                           () = sources.published.changed() => (Cause::Document, sources.update_documents().await),
+                           catalog = sources.services.changed() => {
+                               (Cause::Services, sources.update_services(catalog, &process.table.load_full()))
+                           }
+                       };
             if is_outdated && let Err(error) = self.reload(process, cause).await {
                 process.reloads.record(false);
                 tracing::error!("the running configuration stays, since the new one has problems:\n{error}");
@@ -184,7 +187,7 @@ impl Reloader {
 enum Cause {
     File,
     Signal,
-    Nacos,
+    Document,
     Services,
 }
 
@@ -193,7 +196,7 @@ impl Cause {
         match self {
             Self::File => "a file changed",
             Self::Signal => "SIGHUP",
-            Self::Nacos => "a change in Nacos",
+            Self::Document => "a change in Nacos or the Config Server",
             Self::Services => "a service came or went",
         }
     }

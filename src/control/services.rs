@@ -1,4 +1,4 @@
-//! The instances that Nacos and Eureka know of.
+//! The instances that the registries know of.
 
 use std::time::Duration;
 

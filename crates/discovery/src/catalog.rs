@@ -63,6 +63,8 @@ pub struct Catalog {
     pub(crate) eureka: Services,
     /// By virtual address, in upper case.
     pub(crate) eureka_addresses: Services,
+    /// By name, in lower case.
+    pub(crate) consul: Services,
     /// Nacos's public namespace, where it stands in for services that are found nowhere else.
     pub(crate) nacos_public: Services,
 }
@@ -75,6 +77,7 @@ impl Catalog {
             self.nacos.get(service),
             self.eureka_addresses.get(&upper),
             self.eureka.get(&upper),
+            self.consul.get(&service.to_lowercase()),
             self.nacos_public.get(service),
         ];
         found.into_iter().flatten().find(|instances| serves(instances)).map_or(&[], |instances| instances)
@@ -82,16 +85,13 @@ impl Catalog {
 
     /// The services that have a usable instance, named as their registry names them.
     pub fn services(&self) -> impl Iterator<Item = &str> {
-        let in_nacos = |name: &str| self.nacos.get(name).is_some_and(|instances| serves(instances));
-        let eureka = self.eureka.iter().filter(move |(name, _)| !in_nacos(name));
-        let in_eureka = |name: &str| self.eureka.get(name).is_some_and(|instances| serves(instances));
-        let public = self.nacos_public.iter().filter(move |(name, _)| !in_nacos(name) && !in_eureka(name));
-        self.nacos
-            .iter()
-            .chain(eureka)
-            .chain(public)
-            .filter(|(_, instances)| serves(instances))
-            .map(|(name, _)| &**name)
+        let all = [&self.nacos, &self.eureka, &self.consul, &self.nacos_public];
+        all.into_iter().enumerate().flat_map(move |(position, services)| {
+            let is_in = |services: &Services, name: &str| services.get(name).is_some_and(|it| serves(it));
+            let is_new =
+                move |name: &&str| is_in(services, name) && !all[..position].iter().any(|it| is_in(it, name));
+            services.keys().map(String::as_str).filter(is_new)
+        })
     }
 }
 

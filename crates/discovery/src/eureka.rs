@@ -5,17 +5,14 @@ mod applications;
 use std::fmt;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use http::header::{ACCEPT, AUTHORIZATION};
-use percent_encoding::percent_decode_str;
 use tollgate_config::{Node, Value};
-use url::Url;
 
 use crate::catalog;
-use crate::keys::{self, Secret, flag};
+use crate::keys::{self, flag};
 use crate::outage::Outage;
 use crate::registry::{Feed, Progress};
-use crate::transport::{Address, Error};
+use crate::server::Server;
+use crate::transport::Error;
 
 /// Instances register again at their next heartbeat, 30 s apart, and show in the server's cache 30 s later.
 const DOUBT: Duration = Duration::from_secs(90);
@@ -29,13 +26,6 @@ pub(crate) struct Eureka {
     only_up: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-struct Server {
-    address: Address,
-    path: String,
-    authorization: Option<Secret>,
-}
-
 impl Eureka {
     pub(crate) fn read(root: &Node<'_>) -> Option<Self> {
         let client = root.get("eureka.client");
@@ -45,7 +35,7 @@ impl Eureka {
         }
         let zones = client.get("service-url").entries();
         let urls: Vec<_> = zones.iter().flat_map(|(_, zone)| zone.values()).collect();
-        let mut servers: Vec<_> = urls.iter().filter_map(Server::read).collect();
+        let mut servers: Vec<_> = urls.iter().filter_map(read_server).collect();
         if urls.is_empty() {
             servers.extend(Server::parse("http://localhost:8761/eureka"));
         }
@@ -109,11 +99,7 @@ impl Eureka {
     }
 
     async fn fetch(&self, server: &Server) -> Result<(catalog::Services, catalog::Services), Error> {
-        let mut request = http::Request::get(&server.path).header(ACCEPT, "application/json");
-        if let Some(Secret(authorization)) = &server.authorization {
-            request = request.header(AUTHORIZATION, authorization);
-        }
-        let answer = server.address.fetch(request, String::new(), self.timeout).await?;
+        let answer = server.address.fetch(server.get("/apps/"), String::new(), self.timeout).await?;
         applications::parse(&answer, self.only_up)
             .ok_or(Error::Unreadable("it is not a list of applications"))
     }
@@ -126,23 +112,11 @@ impl fmt::Display for Eureka {
     }
 }
 
-impl Server {
-    fn read(value: &Value<'_>) -> Option<Self> {
-        let server = Self::parse(value.resolved()?);
-        if server.is_none() {
-            // The text is not shown, since it may hold a password.
-            value.error(format!("{} is not a URL", value.name()), "write http://HOST:8761/eureka");
-        }
-        server
+fn read_server(value: &Value<'_>) -> Option<Server> {
+    let server = Server::parse(value.resolved()?);
+    if server.is_none() {
+        // The text is not shown, since it may hold a password.
+        value.error(format!("{} is not a URL", value.name()), "write http://HOST:8761/eureka");
     }
-
-    fn parse(text: &str) -> Option<Self> {
-        let url = Url::parse(text).ok()?;
-        let authorization = url.password().map(|password| {
-            let pair: Vec<u8> = percent_decode_str(&format!("{}:{password}", url.username())).collect();
-            Secret(format!("Basic {}", BASE64_STANDARD.encode(pair)))
-        });
-        let path = format!("{}/apps/", url.path().trim_end_matches('/'));
-        Some(Self { address: Address::of(&url)?, path, authorization })
-    }
+    server
 }

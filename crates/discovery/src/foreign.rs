@@ -4,13 +4,8 @@ use tollgate_config::{Node, Value};
 
 use crate::keys::flag;
 
-const REGISTRIES: [(&str, &str); 5] = [
-    ("consul", "Consul"),
-    ("zookeeper", "ZooKeeper"),
-    ("kubernetes", "Kubernetes' API"),
-    ("polaris", "Polaris"),
-    ("etcd", "etcd"),
-];
+const REGISTRIES: [(&str, &str); 4] =
+    [("zookeeper", "ZooKeeper"), ("kubernetes", "Kubernetes' API"), ("polaris", "Polaris"), ("etcd", "etcd")];
 
 const COPY_IT: &str = "copy what the gateway needs from there into a file and pass it with -c, or into Nacos";
 
@@ -22,7 +17,7 @@ pub(crate) fn report_registries(root: &Node<'_>, needed: bool) {
         if !node.exists() || is_off {
             continue;
         }
-        let message = format!("Tollgate cannot find services in {name}; it follows Nacos and Eureka");
+        let message = format!("Tollgate cannot find services in {name}; it follows Nacos, Eureka and Consul");
         let help = "give each service's instances, or a DNS name that follows them:\n\
                     spring.cloud.discovery.client.simple.instances.NAME[0].uri: http://HOST:PORT";
         if needed { node.error(message, help) } else { node.warn(message, help) }
@@ -31,14 +26,15 @@ pub(crate) fn report_registries(root: &Node<'_>, needed: bool) {
 
 /// `location` is an item of `spring.config.import` that begins with `scheme`.
 pub(crate) fn report_import(location: &Value<'_>, scheme: &str, optional: bool) {
-    let message = format!("Tollgate cannot import configuration from {scheme}:, only from files and nacos:");
+    let message = format!(
+        "Tollgate cannot import configuration from {scheme}:, only from files, nacos: and configserver:"
+    );
     if optional { location.warn(message, COPY_IT) } else { location.error(message, COPY_IT) }
 }
 
 /// These may be in use with no import, through Spring's bootstrap phase.
 pub(crate) fn report_configuration_servers(root: &Node<'_>) {
     for (key, name) in [
-        ("spring.cloud.config", "Spring Cloud Config"),
         ("spring.cloud.consul.config", "Consul"),
         ("spring.cloud.zookeeper.config", "ZooKeeper"),
         ("spring.cloud.kubernetes.config", "Kubernetes' API"),

@@ -1,9 +1,9 @@
-//! Follows services and configuration in Nacos and Eureka, set up by Spring's keys.
+//! Follows services and configuration in Nacos, Eureka, Consul and Spring Cloud Config Server, set up by Spring's keys.
 //!
 //! There are two halves, each with settings that are read without opening a socket and a follower that runs
 //! on Tokio until it is dropped:
 //!
-//! - [`DocumentSettings`] and [`Documents`], for configuration held in Nacos;
+//! - [`DocumentSettings`] and [`Documents`], for configuration held in Nacos or a Config Server;
 //! - [`RegistrySettings`] and [`Registry`], for the instances of services.
 //!
 //! A follower starts while its server is down, and keeps what it last knew through an outage.
@@ -16,6 +16,8 @@
 //! ```
 
 mod catalog;
+mod config_server;
+mod consul;
 mod documents;
 mod eureka;
 mod followers;
@@ -24,6 +26,7 @@ mod keys;
 mod nacos;
 mod outage;
 mod registry;
+mod server;
 mod transport;
 
 pub use catalog::{Catalog, Instance};

@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 use tollgate_config::Node;
 
 use crate::catalog::Catalog;
+use crate::consul::Consul;
 use crate::eureka::Eureka;
 use crate::keys::flag;
 use crate::nacos::Naming;
@@ -18,10 +19,11 @@ use crate::{followers, foreign};
 pub struct RegistrySettings {
     nacos: Option<Naming>,
     eureka: Option<Eureka>,
+    consul: Option<Consul>,
 }
 
 impl RegistrySettings {
-    /// Reads `spring.cloud.nacos` and `eureka.client`, and reports their problems.
+    /// Reads `spring.cloud.nacos`, `eureka.client` and `spring.cloud.consul`, and reports their problems.
     ///
     /// `needed` says that some service is listed nowhere else, which makes a registry that cannot be followed
     /// an error in place of a warning.
@@ -29,26 +31,28 @@ impl RegistrySettings {
         if flag(root, "spring.cloud.discovery.enabled") == Some(false) {
             return Self::default();
         }
-        let settings = Self { nacos: Naming::read(root), eureka: Eureka::read(root) };
+        let settings =
+            Self { nacos: Naming::read(root), eureka: Eureka::read(root), consul: Consul::read(root) };
         foreign::report_registries(root, needed && settings.is_empty());
         settings
     }
 
     /// Whether there is no registry to follow.
     pub fn is_empty(&self) -> bool {
-        self.nacos.is_none() && self.eureka.is_none()
+        self.nacos.is_none() && self.eureka.is_none() && self.consul.is_none()
     }
 }
 
 /// Names the registries, without their credentials.
 impl fmt::Display for RegistrySettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.nacos, &self.eureka) {
-            (Some(nacos), Some(eureka)) => write!(f, "{nacos} and {eureka}"),
-            (Some(nacos), None) => nacos.fmt(f),
-            (None, Some(eureka)) => eureka.fmt(f),
-            (None, None) => f.write_str("no registry"),
-        }
+        let names = [
+            self.nacos.as_ref().map(ToString::to_string),
+            self.eureka.as_ref().map(ToString::to_string),
+            self.consul.as_ref().map(ToString::to_string),
+        ];
+        let all = names.into_iter().flatten().reduce(|all, one| format!("{all} and {one}"));
+        f.write_str(all.as_deref().unwrap_or("no registry"))
     }
 }
 
@@ -103,6 +107,9 @@ impl Registry {
         }
         if let Some(eureka) = &settings.eureka {
             tasks.spawn(eureka.clone().follow(feed()));
+        }
+        if let Some(consul) = &settings.consul {
+            tasks.spawn(consul.clone().follow(feed()));
         }
         Self { catalog: catalog.subscribe(), wanted, progress, tasks }
     }

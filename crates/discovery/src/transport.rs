@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HOST};
-use http::{StatusCode, request};
+use http::{HeaderMap, StatusCode, request};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
@@ -89,12 +89,21 @@ impl Address {
         body: String,
         within: Duration,
     ) -> Result<Bytes, Error> {
+        Ok(self.fetch_with_headers(request, body, within).await?.1)
+    }
+
+    pub(crate) async fn fetch_with_headers(
+        &self,
+        request: request::Builder,
+        body: String,
+        within: Duration,
+    ) -> Result<(HeaderMap, Bytes), Error> {
         let request = request.header(HOST, self.to_string()).header(ACCEPT_ENCODING, "gzip");
         let request = request.body(Full::new(Bytes::from(body)))?;
         tokio::time::timeout(within, self.exchange(request)).await?
     }
 
-    async fn exchange(&self, request: http::Request<Full<Bytes>>) -> Result<Bytes, Error> {
+    async fn exchange(&self, request: http::Request<Full<Bytes>>) -> Result<(HeaderMap, Bytes), Error> {
         let (stream, _) = self.connect(b"http/1.1").await?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let mut driver = tokio::task::JoinSet::new();
@@ -105,11 +114,11 @@ impl Address {
         }
         let body = Limited::new(body, MAX_ANSWER).collect().await.map_err(io::Error::other)?.to_bytes();
         if head.headers.get(CONTENT_ENCODING).is_none_or(|encoding| encoding != "gzip") {
-            return Ok(body);
+            return Ok((head.headers, body));
         }
         let mut unpacked = Vec::new();
         flate2::read::GzDecoder::new(&body[..]).take(MAX_ANSWER as u64).read_to_end(&mut unpacked)?;
-        Ok(unpacked.into())
+        Ok((head.headers, unpacked.into()))
     }
 }
 

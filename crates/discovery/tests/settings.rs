@@ -151,7 +151,7 @@ eureka.client.serviceUrl.defaultZone: http://me:hunter2@a/eureka, htp://me:hunte
 
 #[test]
 fn another_registry_is_an_error_only_when_a_service_depends_on_it() {
-    for (key, name) in [("consul.host", "Consul"), ("zookeeper.connect-string", "ZooKeeper")] {
+    for (key, name) in [("polaris.address", "Polaris"), ("zookeeper.connect-string", "ZooKeeper")] {
         let text = format!("spring.cloud.{key}: a");
         assert_reports(&text, Severity::Error, name);
         assert_eq!(read(&text, false).2[0].severity, Severity::Warning);
@@ -162,7 +162,7 @@ fn another_registry_is_an_error_only_when_a_service_depends_on_it() {
 #[test]
 fn what_cannot_be_followed_is_said() {
     for (text, expected) in [
-        ("spring.config.import: 'configserver:http://a'", "configserver:"),
+        ("spring.config.import: 'configserver:a:1'", "Config Server's URL"),
         ("spring.config.import: nacos:a.xml", "format of a.xml"),
         ("spring.config.import: nacos:cipher-aes-a.yml", "decrypt"),
         ("spring.config.import: 'nacos:'", "no data id"),
@@ -175,10 +175,50 @@ fn what_cannot_be_followed_is_said() {
     }
     for (text, expected) in [
         ("spring.config.import: 'optional:consul:'", "consul:"),
-        ("spring.cloud.config.uri: http://a", "Spring Cloud Config"),
+        ("spring.cloud.config.discovery.enabled: true", "Spring Cloud Config"),
         ("spring.cloud.nacos.discovery.server-adr: a", "discovery.server-addr?"),
         ("eureka.client.register-with-eureka: true", "does not register"),
     ] {
         assert_reports(text, Severity::Warning, expected);
     }
+}
+
+#[test]
+fn a_config_server_is_named_by_an_import_or_by_its_own_keys() {
+    for (text, names, is_required) in [
+        ("spring.config.import: 'configserver:'", &["configserver:application/default"][..], true),
+        (
+            "spring.config.import: 'optional:configserver:http://a,http://b'",
+            &["configserver:application/default"],
+            false,
+        ),
+        (
+            "spring.config.import: 'optional:configserver:http://a?fail-fast=true'",
+            &["configserver:application/default"],
+            true,
+        ),
+        (
+            "spring: {application.name: edge, profiles.active: 'a,b', cloud.config.uri: 'http://a'}",
+            &["configserver:edge/a,b"],
+            false,
+        ),
+        ("spring.cloud.config: {name: other, profile: c, fail-fast: true}", &["configserver:other/c"], true),
+        ("spring.cloud.config: {uri: 'http://a', enabled: false}", &[], false),
+        ("spring.cloud.config.override-none: true", &[], false),
+    ] {
+        let properties = Sources::new().text("a.yml", text).load();
+        let settings = DocumentSettings::read(&properties.root());
+        assert_eq!(
+            (settings.names(), settings.is_required()),
+            (names.iter().map(|it| it.to_string()).collect(), is_required),
+            "{text}"
+        );
+        assert!(properties.problems().is_empty(), "{text}");
+    }
+}
+
+#[test]
+fn consul_is_followed_once_it_has_a_key() {
+    assert_eq!(registry("spring.cloud.consul.host: a"), "Consul at a:8500");
+    assert_eq!(registry("spring.cloud.consul: {host: a, discovery.enabled: false}"), "no registry");
 }

@@ -84,7 +84,7 @@ impl ServiceReader {
             let message =
                 format!("the service {} has no instances, and no registry is set to find any", service.name);
             let help = format!(
-                "add spring.cloud.discovery.client.simple.instances.{}[0].uri, or set up Nacos or Eureka",
+                "add spring.cloud.discovery.client.simple.instances.{}[0].uri, or set up Nacos, Eureka or Consul",
                 service.name
             );
             context.root.properties().report(Problem::warning(Some(origin), message, help));

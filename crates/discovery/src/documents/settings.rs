@@ -3,6 +3,7 @@
 use tollgate_config::{Node, Value};
 
 use super::Format;
+use crate::config_server::ConfigServer;
 use crate::foreign;
 use crate::keys::{self, flag, text};
 use crate::nacos::{Cluster, DEFAULT_GROUP};
@@ -43,9 +44,11 @@ impl Location {
     }
 }
 
-/// The documents to read from Nacos.
+/// The documents to read from Nacos and from a Config Server.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct DocumentSettings {
+    /// Its document is weaker than those in Nacos.
+    pub(super) config_server: Option<ConfigServer>,
     pub(super) cluster: Option<Cluster>,
     /// Weakest first.
     pub(super) locations: Vec<Location>,
@@ -54,13 +57,13 @@ pub struct DocumentSettings {
 }
 
 impl DocumentSettings {
-    /// Reads `spring.config.import`, `spring.cloud.nacos.config` and `tollgate.nacos`, and reports their
+    /// Reads `spring.config.import`, `spring.cloud.nacos.config`, `spring.cloud.config` and `tollgate.nacos`, and reports their
     /// problems, among them configuration held where it cannot be read.
     pub fn read(root: &Node<'_>) -> Self {
         foreign::report_configuration_servers(root);
         let config = root.get("spring.cloud.nacos.config");
         let enabled = flag(&config, "enabled") != Some(false);
-        let imports = nacos_imports(root);
+        let [imports, server_imports] = read_imports(root);
         let group = text(&config, "group");
         let takes_shared_group = enabled && group.is_none() && !imports.is_empty();
         let mut reader = Reader {
@@ -81,7 +84,8 @@ impl DocumentSettings {
         let is_older_convention = imports.is_empty() && !reader.settings.locations.is_empty();
         reader.routes(&root.get("tollgate.nacos"));
 
-        let mut settings = Self { sentinel: sentinel_sources(root), ..reader.settings };
+        let config_server = ConfigServer::read(root, &server_imports);
+        let mut settings = Self { config_server, sentinel: sentinel_sources(root), ..reader.settings };
         if !settings.locations.is_empty() {
             let cluster = Cluster::read(root, "config");
             if is_older_convention && let Some(shared) = cluster.shared_namespace(root, "config") {
@@ -101,15 +105,20 @@ impl DocumentSettings {
 
     /// The documents' names, weakest first.
     pub fn names(&self) -> Vec<String> {
-        self.locations
-            .iter()
-            .chain(self.sentinel.iter().map(|source| &source.1))
-            .map(Location::name)
-            .collect()
+        let in_nacos = self.locations.iter().chain(self.sentinel.iter().map(|source| &source.1));
+        self.config_server.iter().map(ConfigServer::name).chain(in_nacos.map(Location::name)).collect()
     }
 
-    /// Whether an import lacks `optional:`, so that nothing should be served until Nacos has answered.
+    /// Whether an import lacks `optional:`, so that nothing should be served until its server has answered.
     pub fn is_required(&self) -> bool {
+        self.needs_nacos() || self.needs_config_server()
+    }
+
+    pub(super) fn needs_config_server(&self) -> bool {
+        self.config_server.as_ref().is_some_and(|server| server.required)
+    }
+
+    pub(super) fn needs_nacos(&self) -> bool {
         self.locations.iter().any(|location| location.required)
     }
 }
@@ -131,14 +140,17 @@ fn sentinel_sources(root: &Node<'_>) -> Vec<(Cluster, Location)> {
     sources.into_iter().flatten().filter_map(read).collect()
 }
 
-/// What follows `nacos:` in each import, and whether it is optional.
-fn nacos_imports<'a>(root: &Node<'a>) -> Vec<(Value<'a>, bool)> {
-    let mut imports = Vec::new();
+/// What follows `nacos:` in each import, and whether it is optional. Then the same for `configserver:`.
+fn read_imports<'a>(root: &Node<'a>) -> [Vec<(Value<'a>, bool)>; 2] {
+    let mut imports = [Vec::new(), Vec::new()];
     for location in root.get("spring.config.import").values_of_every_source() {
         let bare = location.text().trim_start_matches("optional:");
         let optional = bare.len() < location.text().len();
         match bare.split_once(':') {
-            Some(("nacos", rest)) => imports.push((location.with_text(rest), optional)),
+            Some(("nacos", rest)) => imports[0].push((location.with_text(rest), optional)),
+            Some(("configserver", rest)) => imports[1].push((location.with_text(rest), optional)),
+            // The list was split at the commas between one import's URLs.
+            Some(("http" | "https", _)) if !imports[1].is_empty() => imports[1].push((location, true)),
             Some(("file" | "classpath", _)) | None => {}
             Some((scheme, _)) => foreign::report_import(&location, scheme, optional),
         }

@@ -1,0 +1,211 @@
+//! Spring Cloud Config Server: its settings, and fetching an application's properties at intervals.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value as Json};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tollgate_config::{Node, Value};
+
+use crate::documents::{Document, Format, State};
+use crate::keys::{Secret, flag, text};
+use crate::outage::Outage;
+use crate::server::{Server, basic_authorization, escaped};
+use crate::transport::Error;
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// The server has applied these, or Spring's client passes over them.
+const SPENT_KEYS: [&str; 3] = ["spring.config.activate", "spring.config.import", "spring.profiles"];
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct ConfigServer {
+    servers: Vec<Server>,
+    application: String,
+    profiles: String,
+    /// The first that the server has counts. An empty one is its default.
+    labels: Vec<String>,
+    headers: Vec<(String, Secret)>,
+    timeout: Duration,
+    /// `None` asks again only when told to.
+    interval: Option<Duration>,
+    /// How often it is asked before the gateway starts without it, or gives up.
+    attempts: u32,
+    pub(crate) required: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Environment {
+    /// The strongest first.
+    property_sources: Vec<PropertySource>,
+}
+
+#[derive(Deserialize)]
+struct PropertySource {
+    source: Map<String, Json>,
+}
+
+impl ConfigServer {
+    /// `imports` are what follows `configserver:`, and whether that is optional. Without one, it is Spring's
+    /// bootstrap form.
+    pub(crate) fn read(root: &Node<'_>, imports: &[(Value<'_>, bool)]) -> Option<Self> {
+        let node = root.get("spring.cloud.config");
+        let is_named =
+            ["uri", "name", "profile", "label", "discovery"].iter().any(|name| node.get(name).exists());
+        if flag(&node, "enabled") == Some(false) || imports.is_empty() && !is_named {
+            return None;
+        }
+        let required =
+            imports.iter().any(|(_, optional)| !optional) || flag(&node, "fail-fast") == Some(true);
+        if flag(&node, "discovery.enabled") == Some(true) {
+            let (node, message) = (
+                node.get("discovery"),
+                "Spring Cloud Config is not read, since it is not looked up in a registry",
+            );
+            let help = "set spring.cloud.config.uri, and remove this key";
+            if imports.is_empty() || !required {
+                node.warn(message, help)
+            } else {
+                node.error(message, help)
+            }
+            return None;
+        }
+        warn_of_unsupported(&node);
+        let imported: Vec<_> = imports.iter().flat_map(|(urls, _)| urls.split(',')).collect();
+        let query = imported.first().and_then(|url| Some(url.text().split_once('?')?.1)).unwrap_or_default();
+        let option = |name| query.split('&').find_map(|pair| pair.strip_prefix(name));
+        let attempts = node.get("retry.max-attempts").value().and_then(|count| count.number(1..=1000));
+        let number =
+            |name| node.get(name).value().and_then(|time| time.duration()).filter(|time| !time.is_zero());
+        let header =
+            |(name, node): (String, Node<'_>)| Some((name, Secret(node.value()?.resolved()?.into())));
+        let token = text(&node, "token").map(|token| ("x-config-token".into(), Secret(token)));
+        let active = Some(root.properties().profiles().join(",")).filter(|active| !active.is_empty());
+        Some(Self {
+            servers: read_servers(&node, &imported),
+            application: text(&node, "name")
+                .or_else(|| text(root, "spring.application.name"))
+                .unwrap_or("application".into()),
+            profiles: text(&node, "profile").or(active).unwrap_or("default".into()),
+            labels: text(&node, "label")
+                .unwrap_or_default()
+                .split(',')
+                .map(|label| label.trim().into())
+                .collect(),
+            headers: node.get("headers").entries().into_iter().filter_map(header).chain(token).collect(),
+            timeout: number("request-read-timeout").unwrap_or(Duration::from_secs(10)),
+            interval: (flag(&node, "watch.enabled") != Some(false))
+                .then(|| number("watch.delay").unwrap_or(Duration::from_secs(30))),
+            attempts: option("max-attempts=").and_then(|count| count.parse().ok()).or(attempts).unwrap_or(1),
+            required: required || option("fail-fast=") == Some("true"),
+        })
+    }
+
+    pub(crate) fn name(&self) -> String {
+        format!("configserver:{}/{}", self.application, self.profiles)
+    }
+
+    pub(crate) async fn follow(self, state: watch::Sender<State>, asked: Arc<Notify>) {
+        let (mut outage, mut attempts) = (Outage::new("the Config Server", Duration::ZERO), 0_u32);
+        loop {
+            attempts = attempts.saturating_add(1);
+            let Some(text) = self.ask_each(&mut outage).await else {
+                if attempts == self.attempts.max(1) && *state.borrow() == State::Starting {
+                    state.send_replace(State::Unreachable);
+                }
+                sleep(RETRY_AFTER).await;
+                continue;
+            };
+            let read = State::Read(vec![Document {
+                name: self.name(),
+                format: Format::Yaml,
+                text,
+                sentinel_source: None,
+            }]);
+            if *state.borrow() != read {
+                state.send_replace(read);
+            }
+            let _ = timeout(self.interval.unwrap_or(Duration::MAX), asked.notified()).await;
+        }
+    }
+
+    async fn ask_each(&self, outage: &mut Outage) -> Option<String> {
+        let mut failure = None;
+        for server in &self.servers {
+            for label in &self.labels {
+                match self.fetch(server, label).await {
+                    Ok(text) => {
+                        outage.answered(&server.address);
+                        return Some(text);
+                    }
+                    Err(error) => {
+                        let is_missing = matches!(error, Error::Status(StatusCode::NOT_FOUND));
+                        failure = Some((server, error));
+                        if !is_missing {
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+        failure.inspect(|(server, error)| outage.failed(&server.address, error));
+        None
+    }
+
+    /// Each property source becomes one YAML document, so that a stronger one replaces a list, as in Spring.
+    async fn fetch(&self, server: &Server, label: &str) -> Result<String, Error> {
+        let parts = [&*self.application, &self.profiles, label].into_iter().filter(|part| !part.is_empty());
+        let request = server
+            .get(&String::from_iter(parts.map(|part| format!("/{}", escaped(&part.replace('/', "(_)"))))));
+        let request =
+            self.headers.iter().fold(request, |request, (name, Secret(value))| request.header(name, value));
+        let answer = server.address.fetch(request, String::new(), self.timeout).await?;
+        let environment: Environment =
+            serde_json::from_slice(&answer).map_err(|_| Error::Unreadable("it has no property sources"))?;
+        let document = |PropertySource { mut source }| {
+            source.retain(|key, _| !SPENT_KEYS.iter().any(|spent| key.starts_with(spent)));
+            format!("---\n{:#}\n", Json::Object(source))
+        };
+        Ok(environment.property_sources.into_iter().rev().map(document).collect())
+    }
+}
+
+fn read_servers(node: &Node<'_>, imported: &[Value<'_>]) -> Vec<Server> {
+    let listed = node.get("uri").values();
+    let urls = if imported.is_empty() { &listed } else { imported };
+    let read = |url: &Value<'_>| {
+        let server = Server::parse(url.resolved()?);
+        if server.is_none() {
+            // The text is not shown, since it may hold a password.
+            url.error(
+                format!("{} does not give the Config Server's URL", url.name()),
+                "write http://HOST:8888",
+            );
+        }
+        server
+    };
+    let mut servers: Vec<_> = urls.iter().filter_map(read).collect();
+    servers.extend(Server::parse("http://localhost:8888").filter(|_| urls.is_empty()));
+    if let Some(password) = text(node, "password") {
+        let login =
+            basic_authorization(format!("{}:{password}", text(node, "username").unwrap_or("user".into())));
+        servers.iter_mut().for_each(|server| server.authorization = Some(login.clone()));
+    }
+    servers
+}
+
+fn warn_of_unsupported(node: &Node<'_>) {
+    for (name, instead) in [
+        ("tls.enabled", "use an https URL; SSL_CERT_FILE names other authorities to trust"),
+        ("oauth2.enabled", "use username and password, or headers"),
+        ("override-none", "the server's properties beat the files', and the environment beats both"),
+        ("send-all-labels", "the first label that the server has counts"),
+    ] {
+        if flag(node, name) == Some(true) {
+            node.get(name).warn(format!("{} has no effect in Tollgate", node.get(name).name()), instead);
+        }
+    }
+}
