@@ -1,20 +1,24 @@
-//! The admin port: probes, metrics, the API and the dashboard. It runs on the control thread.
+//! The admin port: probes, metrics, the API and the dashboard. It runs on the control thread, but for
+//! `decide` and `settle`.
 
 pub(crate) mod actuator;
 mod dashboard;
 mod decide;
 mod fleet;
 mod guard;
+mod handover;
 mod keys;
 mod listener;
 mod overrides;
 mod overview;
 mod problem;
 mod settings;
+mod settle;
 mod usage;
 
 use std::io;
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,10 +29,12 @@ use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
-use hyper_util::service::TowerToHyperService;
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::runtime::Handle;
 
+pub(crate) use self::guard::Tokens;
+use self::handover::Handover;
 use self::problem::Problem;
 pub(crate) use self::settings::AdminSettings;
 use crate::base::stats::exposition::METRICS_TYPE;
@@ -59,9 +65,13 @@ fn timestamp(micros: u64) -> Option<Timestamp> {
 }
 
 /// Serves until the current runtime ends, and returns where.
-pub(crate) fn serve(settings: &AdminSettings, process: &Arc<Process>) -> io::Result<SocketAddr> {
-    let service = TowerToHyperService::new(router(settings, process.clone()));
-    listener::spawn(settings.address, process.clone(), move |_| service.clone())
+pub(crate) fn serve(
+    settings: &AdminSettings,
+    process: &Arc<Process>,
+    workers: &[Handle],
+) -> io::Result<SocketAddr> {
+    let handover = Rc::new(Handover::new(router(settings, process.clone()), workers));
+    listener::spawn(settings.address, process.clone(), move |stream, _| handover.clone().serve(stream))
 }
 
 fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
@@ -82,6 +92,7 @@ fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
             get(keys::read).delete(keys::delete).post(keys::grant).put(keys::put),
         )
         .route("/api/decide", post(decide::decide))
+        .route("/api/settle", post(settle::settle))
         .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them"))
         .layer(from_fn_with_state(settings.tokens, guard::require_token))
         .merge(dashboard::router())

@@ -1,11 +1,12 @@
-//! What nodes share beside their buckets: overrides, bans, use, notices and news of each other. All of it runs on the
-//! control thread, and with the memory store it is this node's alone.
+//! What nodes share beside their buckets: overrides, bans, use, notices, receipts and news of each other. Its tasks run
+//! on the control thread, and with the memory store it is this node's alone.
 
 mod bans;
 mod book;
 mod changes;
 mod follow;
 mod notices;
+mod receipts;
 mod redis;
 mod usage;
 mod view;
@@ -22,6 +23,7 @@ use tollgate_limit::{RedisOptions, Store, StoreError};
 pub(crate) use self::book::{Book, Entry, Id, Kind};
 pub(crate) use self::changes::{Change, ChangeError};
 use self::notices::Notices;
+pub(crate) use self::receipts::{Item, Receipts, Redeemed};
 use self::redis::Redis;
 pub(crate) use self::redis::Unavailable;
 use self::usage::Usage;
@@ -49,6 +51,7 @@ pub(crate) struct Fleet {
     usage: Usage,
     notices: Notices,
     view: View,
+    pub(crate) receipts: Receipts,
 }
 
 impl Fleet {
@@ -61,6 +64,7 @@ impl Fleet {
             id: uuid::Uuid::new_v4().simple().to_string(),
             store,
             table,
+            receipts: Receipts::new(redis.clone().map(Redis::new).transpose()?),
             redis: redis.map(Redis::new).transpose()?,
             book: Mutex::default(),
             follower: follow::Follower::default(),

@@ -20,7 +20,7 @@ use crate::node::metrics::render_metrics;
 use crate::node::process::Process;
 use crate::routing::route::Route;
 use crate::routing::table::{Actuator, Endpoint, Table};
-use crate::traffic::message::{Body, Failure, Peer, Request, Response, Stop};
+use crate::traffic::message::{Body, Failure, Peer, Request, Response, Stop, new_request_id};
 
 /// For a request that the actuator has admitted.
 pub(crate) fn answer(request: &Request, process: &Process, table: &Table) -> Result<Response, Stop> {
@@ -69,9 +69,12 @@ fn health(actuator: &Actuator, group: &str, process: &Process) -> Option<Value> 
 
 /// Serves `management.server.port` until the current runtime ends, and returns where.
 pub(crate) fn serve(address: SocketAddr, process: Arc<Process>) -> io::Result<SocketAddr> {
-    listener::spawn(address, process.clone(), move |peer| {
+    listener::spawn(address, process.clone(), move |stream, peer| {
         let (peer, process) = (Peer::new(peer, false), process.clone());
-        service_fn(move |request| on_own_port(request, peer.clone(), process.clone()))
+        listener::converse(
+            stream,
+            service_fn(move |request| on_own_port(request, peer.clone(), process.clone())),
+        )
     })
 }
 
@@ -83,11 +86,11 @@ async fn on_own_port(
     let table = process.table.load_full();
     let mut request = match table.arrive(request.map(|_| Body::default()), &peer) {
         Ok(request) => request,
-        Err(failure) => return Ok(failure.page("")),
+        Err(failure) => return Ok(failure.page("", &new_request_id())),
     };
     let admitted = admit(&mut request, &table).await;
     let response = admitted.and_then(|()| answer(&request, &process, &table));
-    Ok(response.unwrap_or_else(|stop| stop.into_response(request.path())))
+    Ok(response.unwrap_or_else(|stop| stop.into_response(&request)))
 }
 
 async fn admit(request: &mut Request, table: &Table) -> Result<(), Stop> {

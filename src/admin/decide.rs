@@ -1,51 +1,143 @@
-//! Charging a bucket for work that does not pass through the gateway.
+//! Charging buckets for work that does not pass through the gateway.
+
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tollgate_limit::StoreError;
 
 use super::{Answer, Node, Problem, find_limit, milliseconds};
-use crate::limit::{self, Outcome, Queueing};
+use crate::fleet::Item;
+use crate::limit::{self, Charge, Outcome, Queueing};
+use crate::node::process::Process;
 use crate::traffic::limiting::Ask;
 
+const MAX_CLAIMS: usize = 32;
+/// Under the time that the admin port gives a request, and that a drain waits for one.
+const MAX_WAIT_MS: u64 = 20_000;
+
+/// One claim's fields, or a list of claims.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Question {
+    limit: Option<String>,
+    key: Option<String>,
+    cost: Option<u64>,
+    plan: Option<String>,
+    tenant: Option<String>,
+    claims: Option<Vec<Claim>>,
+    max_wait_ms: Option<u64>,
+    #[serde(default)]
+    receipt: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Claim {
     limit: String,
     key: Option<String>,
     cost: Option<u64>,
     plan: Option<String>,
+    tenant: Option<String>,
 }
 
 pub(super) async fn decide(State(process): Node, question: Result<Json<Question>, JsonRejection>) -> Answer {
-    let Json(Question { limit, key, cost, plan }) = question?;
-    let limit = find_limit(&process, &limit)?;
-    let key = key.filter(|key| !key.is_empty()).or_else(|| limit.sole_key());
-    let key = key.ok_or(Problem::bad_request("this limit needs a key"))?;
-    if limit.policy.counts_slots() {
-        return Err(Problem::bad_request(
-            "a concurrency limit's slot lasts only as long as a proxied request",
-        ));
-    }
-    let (choice, cost) = (limit.policy.choose_tier(&key, plan.as_deref()), cost.or(limit.policy.fixed_cost));
-    let mut charges =
-        [limit
-            .charge(Ask { key: key.into(), choice, cost: cost.unwrap_or(1), tenant: None }, &process.store)];
-    limit::decide(&process.store, &mut charges, Queueing::Never).await;
-    let [charge] = &charges;
-    let wait = match charge.outcome {
-        Outcome::Unavailable => return Err(StoreError::Unavailable.into()),
-        Outcome::Refused => charge.retry_after().map(milliseconds),
-        _ => Some(0),
+    let Json(Question { limit, key, cost, plan, tenant, claims, max_wait_ms, receipt }) = question?;
+    let is_list = claims.is_some();
+    let claims = match (limit, claims) {
+        (Some(limit), None) => vec![Claim { limit, key, cost, plan, tenant }],
+        (None, Some(claims)) if cost.is_none() && key.is_none() && plan.is_none() && tenant.is_none() => {
+            claims
+        }
+        _ => return Err(Problem::bad_request("give either one claim's fields, with limit, or claims")),
     };
-    let remaining = charge.decision().filter(|_| charge.outcome != Outcome::Exempt).map(|it| it.remaining);
-    Ok(Json(json!({
-        "allowed": charge.outcome != Outcome::Refused,
+    if !(1..=MAX_CLAIMS).contains(&claims.len()) {
+        return Err(Problem::bad_request(format!("give from 1 to {MAX_CLAIMS} claims")));
+    }
+    if max_wait_ms > Some(MAX_WAIT_MS) {
+        return Err(Problem::bad_request(format!("max_wait_ms is at most {MAX_WAIT_MS}")));
+    }
+    let mut charges = claims.iter().map(|claim| claim.charge(&process)).collect::<Result<Vec<_>, _>>()?;
+    let queueing = Queueing::Within(Duration::from_millis(max_wait_ms.unwrap_or(0)));
+    let is_allowed = limit::decide(process.local_store(), &mut charges, queueing).await;
+    let has = |outcome| charges.iter().any(|charge| charge.outcome == outcome);
+    if has(Outcome::Unavailable) && !has(Outcome::Refused) {
+        return Err(StoreError::Unavailable.into());
+    }
+    let mut answer = if is_list { describe_all(&charges, is_allowed) } else { describe(&charges[0]) };
+    if max_wait_ms.is_some() {
+        answer["waited_ms"] = charges.iter().map(|charge| milliseconds(charge.outcome.wait())).max().into();
+    }
+    if receipt {
+        answer["receipt"] = if is_allowed { issue(&process, claims, &charges).await } else { None }.into();
+    }
+    Ok(Json(answer))
+}
+
+impl Claim {
+    fn charge(&self, process: &Process) -> Result<Charge, Problem> {
+        let limit = find_limit(process, &self.limit)?;
+        let key = self.key.clone().filter(|key| !key.is_empty()).or_else(|| limit.sole_key());
+        let key = key.ok_or_else(|| Problem::bad_request(format!("the limit {} needs a key", self.limit)))?;
+        if limit.policy.counts_slots() {
+            return Err(Problem::bad_request(
+                "a concurrency limit's slot lasts only as long as a proxied request",
+            ));
+        }
+        let ask = Ask {
+            choice: limit.policy.choose_tier(&key, self.plan.as_deref()),
+            key: key.into(),
+            cost: self.cost.or(limit.policy.fixed_cost).unwrap_or(1),
+            tenant: limit
+                .definition
+                .adaptation
+                .fair_by
+                .as_ref()
+                .map(|_| self.tenant.as_deref().unwrap_or("").into()),
+        };
+        Ok(limit.charge(ask, process.local_store()))
+    }
+}
+
+/// `None` if waiting cannot help.
+fn retry_after_ms(charge: &Charge) -> Option<u64> {
+    if charge.outcome == Outcome::Refused { charge.retry_after().map(milliseconds) } else { Some(0) }
+}
+
+fn describe(charge: &Charge) -> Value {
+    let is_counted = !matches!(charge.outcome, Outcome::Exempt | Outcome::Void | Outcome::Unavailable);
+    let remaining = charge.decision().filter(|_| is_counted).map(|it| it.remaining);
+    json!({
+        "allowed": !charge.outcome.stops(),
         "remaining": remaining.or(charge.is_blocked().then_some(0)),
-        "retry_after_ms": wait,
+        "retry_after_ms": retry_after_ms(charge),
         "outcome": charge.outcome.name(),
-    })))
+    })
+}
+
+fn describe_all(charges: &[Charge], is_allowed: bool) -> Value {
+    let wait = charges.iter().try_fold(0, |longest, charge| Some(retry_after_ms(charge)?.max(longest)));
+    json!({"allowed": is_allowed, "retry_after_ms": wait, "claims": Vec::from_iter(charges.iter().map(describe))})
+}
+
+/// A claim that states its cost gives an estimate. The others are settled only if none does.
+async fn issue(process: &Process, claims: Vec<Claim>, charges: &[Charge]) -> Option<String> {
+    if process.store.status().fault_kind.is_some() {
+        return None;
+    }
+    let has_estimates = claims.iter().any(|claim| claim.cost.is_some());
+    let item = |(claim, charge): (Claim, &Charge)| {
+        (claim.cost.is_some() == has_estimates).then_some(Item {
+            limit: claim.limit,
+            key: charge.key.as_deref()?.into(),
+            plan: claim.plan,
+            cost: charge.cost,
+            mark: charge.mark(),
+            time: charge.spent_at(),
+        })
+    };
+    process.fleet.receipts.issue(&Vec::from_iter(claims.into_iter().zip(charges).filter_map(item))).await.ok()
 }

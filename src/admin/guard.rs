@@ -16,6 +16,7 @@ use crate::base::setting::parse_listen_address;
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                            connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+pub(super) const DECIDING_PATHS: [&str; 2] = ["/api/decide", "/api/settle"];
 const SIGNS_OF_A_PROXY: [&str; 5] = ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 
 /// A digest, so that the time that a comparison takes says nothing about the token.
@@ -29,7 +30,7 @@ impl Token {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Tokens {
+pub(crate) struct Tokens {
     pub(super) admin: Option<Token>,
     pub(super) read: Option<Token>,
     pub(super) decide: Option<Token>,
@@ -45,10 +46,18 @@ pub(super) enum Access {
 }
 
 impl Tokens {
+    pub(crate) fn guards_decisions(self) -> bool {
+        self.decide.is_some()
+    }
+
+    /// For the rate limit service, which only the decide token closes.
+    pub(crate) fn let_decide(&self, headers: &HeaderMap) -> bool {
+        self.decide.is_none()
+            || bearer(headers).is_some_and(|given| [self.decide, self.admin].contains(&Some(given)))
+    }
+
     fn access(self, headers: &HeaderMap) -> Option<Access> {
-        let given = text(headers, AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-        let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        match given.map(|(_, token)| Token::of(token.trim())) {
+        match bearer(headers) {
             given if self.admin.is_none() || given == self.admin => Some(Access::Admin),
             None => None,
             given if given == self.read => Some(Access::Read),
@@ -69,7 +78,7 @@ pub(super) async fn require_token(
     };
     let objection = match access {
         Access::Read if !request.method().is_safe() => "this token may only look",
-        Access::Decide if request.uri().path() != "/api/decide" => "this token may only decide",
+        Access::Decide if !DECIDING_PATHS.contains(&request.uri().path()) => "this token may only decide",
         _ => {
             request.extensions_mut().insert(access);
             return next.run(request).await;
@@ -101,6 +110,11 @@ pub(super) async fn screen(State(token): State<Option<Token>>, request: Request,
         (CACHE_CONTROL, "no-store"),
     ];
     (protections, response).into_response()
+}
+
+fn bearer(headers: &HeaderMap) -> Option<Token> {
+    let (scheme, token) = text(headers, AUTHORIZATION.as_str())?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| Token::of(token.trim()))
 }
 
 fn text<'h>(headers: &'h HeaderMap, name: &str) -> Option<&'h str> {

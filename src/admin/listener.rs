@@ -23,23 +23,19 @@ use crate::node::process::Process;
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEAD: usize = 64 << 10;
 /// For a request's head, which also ends an idle connection, and again for the rest of it.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 /// Ends a connection whose client has stopped reading.
 const CONNECTION_LIFE: Duration = Duration::from_secs(600);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-/// `service_for` is given each connection's peer.
-pub(super) fn spawn<S, B>(
+/// `serve` is given each connection and its peer.
+pub(super) fn spawn<F: Future<Output = ()> + 'static>(
     address: SocketAddr,
     process: Arc<Process>,
-    service_for: impl Fn(SocketAddr) -> S + 'static,
-) -> io::Result<SocketAddr>
-where
-    S: Service<http::Request<Incoming>, Response = http::Response<B>, Error: Into<BoxError>> + 'static,
-    B: http_body::Body<Error: Into<BoxError>> + 'static,
-{
+    serve: impl Fn(TcpStream, SocketAddr) -> F + 'static,
+) -> io::Result<SocketAddr> {
     let listener = TcpListener::from_std(process.ports.open(address)?)?;
     let (address, liveness) = (listener.local_addr()?, process.liveness.clone());
     let serving = async move {
@@ -47,9 +43,7 @@ where
         let accepting = async {
             while let Ok(permit) = seats.clone().acquire_owned().await {
                 match listener.accept().await {
-                    Ok((stream, peer)) => {
-                        _ = spawn_local(converse(stream, service_for(peer)).map(|()| drop(permit)))
-                    }
+                    Ok((stream, peer)) => _ = spawn_local(serve(stream, peer).map(|()| drop(permit))),
                     Err(_) => sleep(PAUSE_AFTER_ERROR).await,
                 }
             }
@@ -59,22 +53,21 @@ where
             () = process.ports.are_left() => {}
         }
         for (stream, peer) in ports::close(listener) {
-            let _ =
-                TcpStream::from_std(stream).map(|stream| spawn_local(converse(stream, service_for(peer))));
+            let _ = TcpStream::from_std(stream).map(|stream| spawn_local(serve(stream, peer)));
         }
     };
     spawn_local(liveness.essential(&format!("the listener on {address}"), serving));
     Ok(address)
 }
 
-async fn converse<S, B>(stream: TcpStream, service: S)
+pub(super) async fn converse<S, B>(stream: TcpStream, service: S)
 where
-    S: Service<http::Request<Incoming>, Response = http::Response<B>, Error: Into<BoxError>>,
+    S: Service<http::Request<Incoming>, Response = http::Response<B>, Error: Error + Send + Sync + 'static>,
     B: http_body::Body<Error: Into<BoxError>> + 'static,
 {
     let bounded = service_fn(|request| {
         let answer = timeout(PATIENCE, service.call(request));
-        async { answer.await?.map_err(Into::<BoxError>::into) }
+        async { answer.await?.map_err(io::Error::other) }
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);

@@ -13,12 +13,13 @@ pub(crate) struct AdminSettings {
 }
 
 impl AdminSettings {
-    /// `None` if the port is off.
-    pub(crate) fn read(node: &Node<'_>, proxy_port: u16) -> Option<Self> {
+    /// `None` if the port is off. `has_rls` if the rate limit service has a use for the decide token.
+    pub(crate) fn read(node: &Node<'_>, proxy_port: u16, has_rls: bool) -> Option<Self> {
         let [port, address, token, read, decide] =
             ["port", "address", "token", "read-token", "decide-token"].map(|name| node.get(name).value());
+        let only_here = decide.clone().filter(|_| !has_rls);
         let Some(written_port) = port else {
-            for idle in [address, token, read, decide].iter().flatten() {
+            for idle in [address, token, read, only_here].iter().flatten() {
                 let message = format!("{} has no effect, since the admin port is off", idle.name());
                 idle.warn(message, "set tollgate.admin.port");
             }
@@ -36,7 +37,7 @@ impl AdminSettings {
                 address.error("an admin port beyond loopback needs a token", help);
             }
         }
-        for lesser in read.iter().chain(&decide).filter(|_| token.is_none()) {
+        for lesser in read.iter().chain(&only_here).filter(|_| token.is_none()) {
             let message = format!("{} limits nobody, since the admin port needs no token", lesser.name());
             lesser.error(message, "set tollgate.admin.token too");
         }
@@ -50,6 +51,14 @@ impl AdminSettings {
         let is_whole =
             written.iter().zip([admin, read, decide]).all(|(text, token)| text.is_some() == token.is_some());
         is_whole.then(|| Self { address: SocketAddr::new(ip, port), tokens: Tokens { admin, read, decide } })
+    }
+}
+
+impl Tokens {
+    /// Those that the rate limit service takes.
+    pub(crate) fn read_for_rls(node: &Node<'_>) -> Self {
+        let [admin, decide] = ["token", "decide-token"].map(|name| read_token(&node.get(name).value()?));
+        Self { admin, read: None, decide }
     }
 }
 

@@ -35,12 +35,21 @@ impl Redis {
         keys: &[String],
         arguments: &[String],
     ) -> Result<Vec<String>, Unavailable> {
+        in_time(self.patient_script(script, keys, arguments)).await
+    }
+
+    pub(super) async fn patient_script(
+        &self,
+        script: &str,
+        keys: &[String],
+        arguments: &[String],
+    ) -> Result<Vec<String>, Unavailable> {
         texts(self.commands.evaluate(script, keys, arguments)).await
     }
 
     pub(super) async fn command(&self, name: &str, arguments: &[&str]) -> Result<Vec<String>, Unavailable> {
         let arguments: Vec<_> = arguments.iter().map(|argument| argument.as_bytes()).collect();
-        texts(self.commands.run(name, &arguments)).await
+        in_time(texts(self.commands.run(name, &arguments))).await
     }
 
     /// Some of a hash's fields and values, and where to go on. 0 is both the start and the end.
@@ -49,6 +58,10 @@ impl Redis {
             self.command("HSCAN", &[key, &from.to_string(), "COUNT", SCAN_STEP]).await?.into_iter();
         Ok((number(reply.next())?, pairs(reply)))
     }
+}
+
+async fn in_time<T>(reply: impl Future<Output = Result<T, Unavailable>>) -> Result<T, Unavailable> {
+    timeout(PATIENCE, reply).await.map_err(|_| Unavailable("it did not answer in time".into()))?
 }
 
 /// The reply as a flat list, in which no value is empty text.
@@ -63,10 +76,8 @@ async fn texts(
             _ => texts.push(String::new()),
         }
     }
-    let reply =
-        timeout(PATIENCE, reply).await.map_err(|_| Unavailable("it did not answer in time".into()))?;
     let mut texts = Vec::new();
-    flatten(reply.map_err(|why| Unavailable(why.to_string()))?, &mut texts);
+    flatten(reply.await.map_err(|why| Unavailable(why.to_string()))?, &mut texts);
     Ok(texts)
 }
 

@@ -56,6 +56,11 @@ fn key_of(redis: &Redis, (limit, start, end): &SheetId, shard: u8) -> String {
     ))
 }
 
+/// It is below zero for a moment if one node's correction arrives before another's charge.
+fn amount(text: &str) -> Result<u64, Unavailable> {
+    if text.starts_with('-') { Ok(0) } else { number(Some(text)) }
+}
+
 impl Usage {
     pub(super) fn log_unwritten(&self) {
         if let keys @ 1.. = self.unwritten.lock().len() {
@@ -127,9 +132,9 @@ impl Fleet {
         let reply = redis.script(include_str!("lua/use.lua"), &keys, &arguments).await?;
         let is_repeat = number(reply.first())? == 1;
         for ((key, used), total) in batch.keys.iter().zip(reply.iter().skip(1)) {
-            let total = number(Some(total))?;
+            let total = amount(total)?;
             // After a lost reply nobody knows which thresholds this write passed, so all are claimed.
-            let before = if is_repeat { 0 } else { total.saturating_sub(used.tokens) };
+            let before = if is_repeat { 0 } else { total.saturating_add_signed(-used.tokens) };
             Notice::due(&batch.metering, &window, key, before..total, used.allowance)
                 .for_each(|it| self.notices.add(it));
         }
@@ -151,7 +156,7 @@ impl Fleet {
         while shard < SHARDS && keys.len() < PAGE {
             let (next, found) = redis.scan(&key_of(redis, &sheet, shard), place).await?;
             for [key, used] in found {
-                keys.push((key.into(), number(Some(used))?));
+                keys.push((key.into(), amount(&used)?));
             }
             (shard, place) = (shard + u8::from(next == 0), next);
         }

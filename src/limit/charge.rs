@@ -88,6 +88,16 @@ impl Charge {
         self.receipt.as_ref().map(Receipt::decision)
     }
 
+    /// When it counts as use, on the store's clock.
+    pub(crate) fn spent_at(&self) -> u64 {
+        self.time + self.outcome.wait().as_micros() as u64
+    }
+
+    /// What finds it in its bucket again, if it was charged.
+    pub(crate) fn mark(&self) -> Option<u64> {
+        self.receipt.as_ref()?.mark()
+    }
+
     /// Keeps it out of the key's use, though it stays exempt.
     pub(super) fn waive(&mut self) {
         self.true_cost = Some(0);

@@ -13,8 +13,8 @@ pub(crate) enum Queueing {
     Wait,
     /// It takes its place, and nothing waits.
     Reserve,
-    /// It is refused, for a caller that does its own waiting.
-    Never,
+    /// It waits for at most this long, whatever the limit says.
+    Within(Duration),
 }
 
 /// Decides the charges that are still void, all or nothing. False if a limit that binds has refused, or could not
@@ -37,7 +37,10 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
         if let Some(tenant) = &charge.tenant {
             claim = claim.tenant(tenant);
         }
-        claims.push(if queueing == Queueing::Never { claim.max_wait(Duration::ZERO) } else { claim });
+        claims.push(match queueing {
+            Queueing::Within(wait) if !charge.policy.over_limit.is_advisory() => claim.max_wait(wait),
+            _ => claim,
+        });
     }
     if is_blocked {
         waive_exempt(charges);
@@ -46,7 +49,7 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
         return !is_blocked;
     }
     let admission =
-        if queueing == Queueing::Wait { store.take(&claims).await } else { store.reserve(&claims).await };
+        if queueing == Queueing::Reserve { store.reserve(&claims).await } else { store.take(&claims).await };
     let has_passed = admission.passed();
     for (charge, receipt) in
         charges.iter_mut().filter(|charge| is_open(charge)).zip(admission.into_receipts())

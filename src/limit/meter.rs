@@ -12,7 +12,7 @@ use http::Uri;
 use sha2::{Digest, Sha256};
 use tollgate_limit::{Limit, MAX_TOKENS};
 
-use super::{Charge, Outcome};
+use super::Charge;
 use crate::base::stats::PerThread;
 
 /// For each worker, from one collection to the next.
@@ -64,7 +64,8 @@ pub(crate) struct Sheet {
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Use {
-    pub(crate) tokens: u64,
+    /// Below zero where charges were settled for less.
+    pub(crate) tokens: i64,
     /// The key's quota with its grants, at its last request. 0 is unlimited.
     pub(crate) allowance: u64,
 }
@@ -94,8 +95,14 @@ pub(crate) fn short_key(key: &str) -> Cow<'_, str> {
 }
 
 impl Use {
+    /// What changes when `counted` tokens turn out to be `tokens`.
+    pub(crate) fn between(counted: u64, tokens: u64, allowance: u64) -> Self {
+        Self { tokens: tokens.min(MAX_TOKENS) as i64 - counted.min(MAX_TOKENS) as i64, allowance }
+    }
+
     pub(crate) fn add(&mut self, later: Self) {
-        *self = Self { tokens: self.tokens.saturating_add(later.tokens).min(MAX_TOKENS), ..later };
+        let most = MAX_TOKENS as i64;
+        *self = Self { tokens: (self.tokens + later.tokens).clamp(-most, most), ..later };
     }
 }
 
@@ -103,12 +110,11 @@ impl Metering {
     pub(super) fn record(self: &Arc<Self>, charge: &Charge) {
         let Some(key) = &charge.key else { return };
         if charge.outcome.passes() {
-            let wait = if let Outcome::Queued(wait) = charge.outcome { wait.as_micros() as u64 } else { 0 };
             let allowance = charge.tier().map_or(0, |tier| tier.limit.capacity());
-            let used = Use { tokens: charge.true_cost.unwrap_or(charge.cost), allowance };
+            let used = Use::between(0, charge.true_cost.unwrap_or(charge.cost), allowance);
             // A time of 0 is a request that ended before the limit decided.
             if used.tokens > 0 && charge.time > 0 {
-                self.add_use(key, charge.time + wait, used);
+                self.add_use(key, charge.spent_at(), used);
             }
         } else if self.ban.is_some() && charge.outcome.is_over() && !charge.is_blocked() {
             // One that only marks refuses when the node is overloaded, which is not the client's doing.

@@ -58,6 +58,10 @@ impl Outcome {
         Self::NAMES[self.position()]
     }
 
+    pub(crate) fn wait(self) -> Duration {
+        if let Self::Queued(wait) = self { wait } else { Duration::ZERO }
+    }
+
     /// Whether it ends the request.
     pub(crate) fn stops(self) -> bool {
         matches!(self, Self::Refused | Self::NoKey | Self::Unavailable)

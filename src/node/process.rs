@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
+use thread_local::ThreadLocal;
 use tollgate_limit::{RedisOptions, Store, StoreError};
 
 use self::load::Load;
@@ -20,6 +21,7 @@ use crate::routing::table::Table;
 
 pub(crate) struct Process {
     pub(crate) store: Store,
+    local_stores: ThreadLocal<Store>,
     pub(crate) table: Arc<ArcSwap<Table>>,
     pub(crate) fleet: Arc<Fleet>,
     pub(crate) load: Load,
@@ -58,6 +60,7 @@ impl Process {
         Ok(Self {
             fleet: Fleet::new(store.clone(), table.clone(), redis)?,
             store,
+            local_stores: ThreadLocal::new(),
             table,
             load: Load::default(),
             liveness: Arc::default(),
@@ -68,6 +71,11 @@ impl Process {
             started: Timestamp::now(),
             draining: AtomicBool::new(false),
         })
+    }
+
+    /// The store, with connections to Redis of the calling thread's own.
+    pub(crate) fn local_store(&self) -> &Store {
+        self.local_stores.get_or(|| self.store.for_worker().unwrap_or_else(|_| self.store.clone()))
     }
 
     pub(crate) fn is_draining(&self) -> bool {

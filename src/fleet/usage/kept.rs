@@ -40,7 +40,7 @@ impl Kept {
             }
             self.keys += usize::from(known.is_none());
             let before = known.unwrap_or(0);
-            let total = (before + used.tokens).min(MAX_TOKENS);
+            let total = before.saturating_add_signed(used.tokens).min(MAX_TOKENS);
             let (position, _) = kept.used.insert_full(key.clone(), total);
             let due = Notice::due(&sheet.metering, &sheet.window, &key, before..total, used.allowance);
             due.filter(|notice| kept.noticed.insert((position, notice.threshold()))).for_each(&mut notify);

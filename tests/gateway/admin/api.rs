@@ -111,6 +111,9 @@ fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names
         for (method, operation) in item.as_object().unwrap().iter().filter(|entry| entry.0 != "parameters") {
             let body = if path.ends_with("grant") {
                 json!({"tokens": 1})
+            } else if path.ends_with("settle") {
+                let decision = node.post("/api/decide", json!({"limit": "api", "key": "d", "receipt": true}));
+                json!({"receipt": decision.json()["receipt"], "cost": 2})
             } else {
                 json!({"limit": "api", "key": "a"})
             };
@@ -127,7 +130,7 @@ fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names
             operations += 1;
         }
     }
-    assert_eq!(operations, 19);
+    assert_eq!(operations, 20);
 }
 
 fn assert_fields(value: &Value, schema: &Value, document: &Value) {

@@ -1,0 +1,71 @@
+//! A connection that begins with `decide` or `settle` moves to a worker, so that no number of decisions can keep an
+//! operator or a probe waiting.
+
+use std::cell::Cell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::StatusCode;
+use axum::http::header::CONNECTION;
+use axum::response::IntoResponse;
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpStream;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio::task::JoinError;
+use tokio::time::timeout;
+
+use super::Problem;
+use super::guard::DECIDING_PATHS;
+use super::listener::{PATIENCE, converse};
+
+const MAX_CONNECTIONS: usize = 10_000;
+
+pub(super) struct Handover {
+    service: TowerToHyperService<Router>,
+    workers: Vec<Handle>,
+    turn: Cell<usize>,
+    seats: Arc<Semaphore>,
+}
+
+impl Handover {
+    pub(super) fn new(router: Router, workers: &[Handle]) -> Self {
+        let (service, seats) = (TowerToHyperService::new(router), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        Self { service, workers: workers.into(), turn: Cell::new(0), seats }
+    }
+
+    pub(super) async fn serve(self: Rc<Self>, stream: TcpStream) {
+        let mut start = [0; 16];
+        let Ok(Ok(_)) = timeout(PATIENCE, stream.peek(&mut start)).await else { return };
+        if !DECIDING_PATHS.iter().any(|path| start.strip_prefix(b"POST ") == Some(path.as_bytes())) {
+            return converse(stream, self.service.clone()).await;
+        }
+        let Ok(seat) = self.seats.clone().try_acquire_owned() else {
+            let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many connections are deciding");
+            let refusal = Router::new().fallback(async || ([(CONNECTION, "close")], problem).into_response());
+            return converse(stream, TowerToHyperService::new(refusal)).await;
+        };
+        let (service, control, stream) = (self.service.clone(), Handle::current(), stream.into_std());
+        let service = service_fn(move |request: http::Request<Incoming>| {
+            let control = (!DECIDING_PATHS.contains(&request.uri().path())).then(|| control.clone());
+            let answer = service.call(request);
+            async move {
+                let Ok(response) = match control {
+                    Some(control) => control.spawn(answer).await?,
+                    None => answer.await,
+                };
+                Ok::<_, JoinError>(response)
+            }
+        });
+        let turn = self.turn.replace((self.turn.get() + 1) % self.workers.len());
+        self.workers[turn].spawn(async move {
+            if let Ok(stream) = stream.and_then(TcpStream::from_std) {
+                converse(stream, service).await;
+            }
+            drop(seat);
+        });
+    }
+}
