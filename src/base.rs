@@ -16,3 +16,5 @@ pub(crate) mod tls;
 pub(crate) mod redis;
 
 pub(crate) mod memo;
+
+pub(crate) mod trace;

@@ -9,4 +9,6 @@ pub(crate) mod process;
 
 pub(crate) mod metrics;
 
+pub(crate) mod traces;
+
 pub(crate) mod overload;

@@ -28,6 +28,14 @@ pub(crate) fn render_metrics(process: &Process) -> String {
     add_fleet(&mut page, &process.fleet);
     add_upstreams(&mut page, &table);
     add_node(&mut page, process);
+    if let Some(tracer) = &table.tracer {
+        let dropped = Counter(tracer.queue.dropped.load(Relaxed));
+        page.single(
+            "tollgate_dropped_spans",
+            "Spans that found no room, or that the collector did not take.",
+            dropped,
+        );
+    }
     page.into_text(&table.metrics.common_tags)
 }
 

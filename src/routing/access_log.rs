@@ -139,7 +139,13 @@ impl Visit<'_> {
         let refusal = charges.iter().find(|charge| charge.outcome.stops());
         let refusal = refusal.or_else(|| charges.iter().find(|charge| charge.outcome == Outcome::FellBack));
         let route = request.route.and_then(|position| table.routes.all.get(position));
+        let timeline = request.timeline.as_deref();
         self.write(Record {
+            request_id: Some(request.id().into()),
+            trace_id: timeline.and_then(|it| it.trace_id).map(|id| format!("{id:032x}")),
+            instance: timeline.and_then(|it| it.instance.borrow().clone()),
+            queued_us: timeline.map_or(0, |it| it.queued.get().as_micros() as u64),
+            upstream_us: timeline.map_or(0, |it| it.upstream.get().as_micros() as u64),
             ip: Some(request.client_ip()),
             method: Some(request.method.as_str().into()),
             host: request.site.host.as_ref().and_then(|host| host.to_str().ok()).map(Into::into),
@@ -155,8 +161,13 @@ impl Visit<'_> {
     }
 
     /// For a request that was too malformed, or the node too busy, for it to be read.
-    pub(crate) fn turned_away(self, peer: IpAddr, status: StatusCode) {
-        self.write(Record { ip: Some(peer), status: status.as_u16(), ..Record::default() });
+    pub(crate) fn turned_away(self, peer: IpAddr, status: StatusCode, id: &str) {
+        self.write(Record {
+            request_id: Some(id.into()),
+            ip: Some(peer),
+            status: status.as_u16(),
+            ..Record::default()
+        });
     }
 
     fn write(self, record: Record) -> Box<Line> {

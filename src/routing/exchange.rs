@@ -72,7 +72,7 @@ impl<M: Mode> Exchange<'_, M> {
         let reason = is_reworded.then(|| stop.reason()).flatten();
         let mut response = match stop.failure() {
             Some(failure) => self.mode.answer_failure(failure, request),
-            None => stop.into_response(request.arrived.path()),
+            None => stop.into_response(request),
         };
         reason.map(|reason| response.extensions_mut().insert(Reason(reason)));
         response

@@ -26,7 +26,7 @@ pub(crate) use fields::{form_values, split_unquoted};
 pub(crate) use identity::{Claims, json_text};
 pub(crate) use notes::Found;
 pub use request::Request;
-pub(crate) use request::{Keeping, Variables};
+pub(crate) use request::{Keeping, Variables, new_request_id};
 pub(crate) use site::Place;
 pub(crate) use spare::{recycle, spare_headers};
 pub(crate) use stopwatch::Stopwatch;

@@ -145,15 +145,17 @@ pub(crate) async fn call(
     if !method.is_safe() {
         headers.insert(CONTENT_LENGTH, 0.into());
     }
-    let head = Outgoing {
-        method,
-        target: &target_of(url),
-        headers: &headers,
-        forwarded: None,
-        protocol: Protocol::Http,
-        client,
-        connect_timeout: Timeouts::default().connect,
-        deadline: None,
-    };
+    destination.send(&Outgoing::own(method, &target_of(url), &headers, client), &mut body).await
+}
+
+pub(crate) async fn call_grpc(
+    destination: &Destination,
+    url: &Uri,
+    headers: &HeaderMap,
+    mut body: Body,
+    client: &Client,
+) -> Result<Response, Failure> {
+    let (method, target) = (Method::POST, target_of(url));
+    let head = Outgoing { protocol: Protocol::Grpc, ..Outgoing::own(&method, &target, headers, client) };
     destination.send(&head, &mut body).await
 }

@@ -25,6 +25,13 @@ pub(crate) struct Record {
     pub(crate) headers_us: u64,
     /// Until the body has ended.
     pub(crate) duration_us: u64,
+    pub(crate) request_id: Option<CompactString>,
+    pub(crate) trace_id: Option<String>,
+    /// That of the last attempt.
+    pub(crate) instance: Option<CompactString>,
+    pub(crate) queued_us: u64,
+    /// Until the upstream's headers, of all attempts together.
+    pub(crate) upstream_us: u64,
 }
 
 #[derive(Serialize, Deserialize)]

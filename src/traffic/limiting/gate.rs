@@ -7,6 +7,7 @@ use http::header::VARY;
 use tollgate_limit::Store;
 
 use super::report::{ascii_name, retry_after};
+use super::timing::decide_timed;
 use super::{Ask, RequestLimit};
 use crate::limit::{Charge, Outcome, OverLimit, Pacer, Queueing, decide};
 use crate::traffic::message::{Failure, Request, Stop};
@@ -99,7 +100,13 @@ impl Gate {
         for charge in charges.iter_mut().filter(|charge| charge.outcome == Outcome::Void) {
             charge.decided_at = *now.get_or_insert_with(|| mode.decision_time());
         }
-        if decide(mode.store(), charges, M::QUEUEING).await {
+        let has_passed = match &request.timeline {
+            Some(timeline) if !charges.is_empty() => {
+                Box::pin(decide_timed(timeline, mode.store(), charges, M::QUEUEING)).await
+            }
+            _ => decide(mode.store(), charges, M::QUEUEING).await,
+        };
+        if has_passed {
             let Some(failure) = self.report_passing(request, first, mode) else { return Ok(()) };
             turn_back(request, reported);
             return Err(Excess::Stop(failure.into()));

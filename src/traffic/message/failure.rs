@@ -6,7 +6,7 @@ use std::error::Error;
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, StatusCode};
 
-use super::{Response, empty_response};
+use super::{Request, Response, empty_response};
 use crate::base::java_regex::TooHard;
 
 /// Ends a request early. The filters outside pass it on with `?`, which skips their work on the response.
@@ -51,11 +51,11 @@ impl Stop {
         if let Halt::Failure(failure) = self.0 { Some(failure) } else { None }
     }
 
-    pub(crate) fn into_response(self, path: &str) -> Response {
+    pub(crate) fn into_response(self, request: &Request) -> Response {
         match self.0 {
             Halt::Answer(response) => *response,
             Halt::Refusal(refusal) => refusal.0,
-            Halt::Failure(failure) => failure.page(path),
+            Halt::Failure(failure) => failure.page(request.arrived.path(), request.id()),
         }
     }
 }
@@ -155,7 +155,7 @@ impl Failure {
     }
 
     /// Spring Boot's error document.
-    pub(crate) fn page(self, path: &str) -> Response {
+    pub(crate) fn page(self, path: &str, request_id: &str) -> Response {
         let status = self.status();
         let document = serde_json::json!({
             "timestamp": format!("{:.3}", jiff::Timestamp::now()),
@@ -163,7 +163,7 @@ impl Failure {
             "status": status.as_u16(),
             "error": status.canonical_reason(),
             "message": self.to_string(),
-            "requestId": format!("{:08x}", fastrand::u32(..)),
+            "requestId": request_id,
         });
         let mut response = empty_response(status);
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

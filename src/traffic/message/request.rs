@@ -19,6 +19,7 @@ pub(crate) use self::content::Keeping;
 use super::notes::Notes;
 use super::site::{Site, Told};
 use super::{Body, Budget, Claims, Failure, Peer, Response, Stop, Stopwatch, Survey, Trust, path};
+use crate::base::trace::Timeline;
 use crate::limit::Ledger;
 
 const MAX_ID: usize = 128;
@@ -48,6 +49,8 @@ pub struct Request {
     /// Decides among weighted routes.
     pub(crate) draw: u64,
     pub(crate) ledger: Ledger,
+    /// If it is logged or traced.
+    pub(crate) timeline: Option<Rc<Timeline>>,
     /// Headers for whichever response the client gets in the end.
     pub(crate) reply_headers: Vec<(HeaderName, HeaderValue)>,
     /// Whether the response now on its way out has them.
@@ -140,6 +143,7 @@ impl Request {
             forwards: 0,
             draw: fastrand::u64(..),
             ledger: Ledger::default(),
+            timeline: None,
             reply_headers: Vec::new(),
             stamped: false,
             budget,
@@ -213,7 +217,7 @@ impl Request {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:=+/@".contains(&byte);
         let is_well_formed = |id: &&str| (1..=MAX_ID).contains(&id.len()) && id.bytes().all(is_plain);
         let given = || self.header("x-request-id").filter(is_well_formed);
-        self.id.get_or_init(|| given().map_or_else(|| uuid::Uuid::new_v4().to_string().into(), Into::into))
+        self.id.get_or_init(|| given().map_or_else(|| new_request_id().into(), Into::into))
     }
 
     pub(crate) fn notes(&self) -> Option<&Notes> {
@@ -280,6 +284,11 @@ impl Request {
             self.body = *body;
         }
     }
+}
+
+/// It is no secret, and so not worth a call to the system.
+pub(crate) fn new_request_id() -> String {
+    uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
 }
 
 fn join(path: &str, query: Option<&str>) -> Result<PathAndQuery, Failure> {

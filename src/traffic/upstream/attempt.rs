@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::ready;
 use std::time::Instant;
 
+use compact_str::ToCompactString;
 use futures_util::stream;
 use http_body::Body as _;
 
@@ -55,8 +56,15 @@ impl Destination {
                 answers: pool.answers.get(),
                 awaits_client: awaits_client.as_deref(),
             };
+            let attempt = head.timeline().map(|timeline| {
+                Box::new(timeline.begin_attempt(head.method.as_str(), pool.endpoint.to_compact_string()))
+            });
             let outcome = pool.send(head, body, &moves_on).await;
             std::mem::forget(timeouts);
+            if let Some(attempt) = attempt {
+                attempt
+                    .end(outcome.as_ref().map(|it| it.status().as_u16()).map_err(Failure::to_compact_string));
+            }
             let Some(service) = service else { return outcome };
             last_failure = match outcome {
                 Ok(response) => return Ok(judge(response, head, service, &pool)),

@@ -10,8 +10,9 @@ use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Version};
 use tokio::time::Instant;
 
-use super::Client;
 use super::endpoint::Endpoint;
+use super::{Client, Timeouts};
+use crate::base::trace::Timeline;
 use crate::traffic::message::{Body, Request, split_unquoted};
 
 /// RFC 9110 keeps these out of trailers, since they are needed before the body.
@@ -50,7 +51,22 @@ pub(super) struct Outgoing<'a> {
     pub(super) deadline: Option<Instant>,
 }
 
-impl Outgoing<'_> {
+impl<'a> Outgoing<'a> {
+    /// A request of the gateway's own.
+    pub(super) fn own(
+        method: &'a Method,
+        target: &'a PathAndQuery,
+        headers: &'a HeaderMap,
+        client: &'a Client,
+    ) -> Self {
+        let (protocol, connect_timeout) = (Protocol::Http, Timeouts::default().connect);
+        Self { method, target, headers, forwarded: None, protocol, client, connect_timeout, deadline: None }
+    }
+
+    pub(super) fn timeline(&self) -> Option<&'a Timeline> {
+        self.forwarded?.timeline.as_deref()
+    }
+
     /// Whether the response timeout has passed, or a circuit breaker's time limit.
     pub(super) fn is_timing_out(&self) -> bool {
         let stopwatch = self.forwarded.and_then(|request| request.stopwatch.as_ref());
@@ -74,6 +90,7 @@ impl Outgoing<'_> {
         // HTTP/2 may split cookies over several lines, which HTTP/1.1 does not allow.
         let joins_cookies = self.forwarded.is_some_and(|request| request.version == Version::HTTP_2);
         let (mut states_length, mut was_forwarded) = (false, false);
+        let timeline = self.timeline();
         for (name, value) in headers {
             match *name {
                 HOST | EXPECT => {}
@@ -84,6 +101,7 @@ impl Outgoing<'_> {
                 _ if self.forwarded.is_some_and(|request| forwarding.rewrites(name, request)) => {
                     was_forwarded = true
                 }
+                _ if timeline.is_some_and(|timeline| timeline.replaces(name)) => {}
                 _ => add(name, value.as_bytes()),
             }
         }
@@ -100,6 +118,9 @@ impl Outgoing<'_> {
         }
         if let Some(request) = self.forwarded {
             forwarding.add(request, was_forwarded, &mut add);
+        }
+        if let Some(timeline) = timeline {
+            timeline.add_headers(&mut add);
         }
         match (self.protocol, length) {
             (Protocol::Grpc, _) => return add(&TE, b"trailers"),
