@@ -25,3 +25,5 @@ pub(crate) mod errors;
 pub(crate) mod filter;
 
 pub(crate) mod script;
+
+pub(crate) mod compression;

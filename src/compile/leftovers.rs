@@ -2,6 +2,7 @@
 
 use tollgate_config::{Node, Problem, Value};
 
+use super::unread;
 use crate::base::setting::{Context, flag};
 use crate::routing::builtin::{Defaults, FilterReader, Scope};
 use crate::routing::route::Routes;
@@ -23,7 +24,7 @@ const NETTY_ONLY: [&str; 12] = [
 ];
 
 /// Spring's settings that would change what a user sees, and what happens instead.
-const NOT_OFFERED: [(&str, &str); 10] = [
+const NOT_OFFERED: [(&str, &str); 9] = [
     ("httpclient.pool.max-connections", "connections are not capped; cap a route with a `concurrency` limit"),
     (
         "httpclient.pool.acquire-timeout",
@@ -33,13 +34,12 @@ const NOT_OFFERED: [(&str, &str); 10] = [
     ("httpclient.max-header-size", "a response's head may take 128 KB"),
     ("httpclient.max-initial-line-length", "a response's head may take 128 KB"),
     ("httpserver.customizer-enabled", "tollgate.trusted-proxies finds the client's address"),
-    ("redis-route-definition-repository", "routes come from files and from Nacos"),
+    ("redis-route-definition-repository", "routes come from files, Nacos and Config Server"),
     ("mvc", "Tollgate reads the WebFlux gateway's settings; move routes to spring.cloud.gateway.routes"),
     (
         "server.webmvc",
         "Tollgate reads the WebFlux gateway's settings; move routes to spring.cloud.gateway.routes",
     ),
-    ("observability", "trace headers pass through unchanged"),
 ];
 
 pub(super) fn report(context: &Context<'_>, is_lenient: bool, has_no_routes: bool) {
@@ -56,10 +56,7 @@ pub(super) fn report(context: &Context<'_>, is_lenient: bool, has_no_routes: boo
     if flag(&gateway.get("enabled")) == Some(false) {
         gateway.get("enabled").error("the gateway is switched off", "remove this line");
     }
-    if flag(&root.get("server.compression.enabled")) == Some(true) {
-        root.get("server.compression")
-            .warn("Tollgate does not compress responses", "compress them in the services");
-    }
+    unread::warn(root);
     let message = root.get("server.error.include-message").or(&root.get("spring.web.error.include-message"));
     if let Some(choice) = message.value().filter(|choice| !choice.text().eq_ignore_ascii_case("always")) {
         choice.warn(
