@@ -3,10 +3,12 @@
 mod digest;
 mod leftovers;
 mod locator;
+mod rls;
 mod routes;
 mod sentinel;
 mod settings;
 mod store;
+mod unread;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -23,6 +25,7 @@ use crate::base::redis;
 use crate::base::setting::{Context, flag};
 use crate::base::state::NamedState;
 use crate::base::tls;
+use crate::base::trace::Tracer;
 use crate::limit::Meter;
 use crate::routing::builtin::{Beans, FilterReader};
 use crate::routing::route::Routes;
@@ -30,6 +33,7 @@ use crate::routing::table::{Actuator, ActuatorPort, Bounds, MetricSettings, Over
 use crate::traffic::access::Access;
 use crate::traffic::auth;
 use crate::traffic::auth::Authentication;
+use crate::traffic::compression::Compression;
 use crate::traffic::cors::CorsRules;
 use crate::traffic::errors::Errors;
 use crate::traffic::limiting::RequestLimit;
@@ -52,7 +56,7 @@ pub(crate) struct Blueprint {
     pub(crate) owns_log: bool,
 }
 
-/// What Nacos and Eureka last said.
+/// What the registries and configuration servers last said.
 #[derive(Clone, Default)]
 pub(crate) struct Discovered {
     pub(crate) documents: Vec<Document>,
@@ -217,14 +221,19 @@ fn table(
 ) -> Table {
     let (properties, root, is_lenient) = (context.root.properties(), &context.root, context.is_lenient);
     let bounds = Bounds::read(root, &context.own);
+    let trust = settings::read_trust(context);
     Table {
         routes,
+        rls_limits: limits.iter().filter(|limit| limit.definition.rls.is_some()).cloned().collect(),
         limits,
         authentication: properties.leniently(is_lenient, || Authentication::read(context)),
         access: Access::read(context, predicates),
         errors: Errors::read(context),
         cors: route_cors.with_global(&context.gateway),
-        trust: settings::read_trust(context),
+        has_proxy_protocol: settings::read_proxy_protocol(context, &trust),
+        trust,
+        compression: Compression::read(&root.get("server.compression")),
+        tracer: properties.leniently(is_lenient, || Tracer::read(context)).map(Arc::new),
         client: properties.leniently(is_lenient, || Arc::new(Client::read(context, services))),
         tls: properties.leniently(is_lenient, || tls::read_server(context, bounds.speaks_http2)),
         overload: Overload::read(&context.own.get("overload")),

@@ -8,8 +8,10 @@ mod http2;
 mod incoming;
 mod live;
 mod outgoing;
+mod proxy_protocol;
 mod reply;
 mod rewind;
+mod rls;
 mod socket;
 mod tunnel;
 mod watchdog;
@@ -23,8 +25,10 @@ use std::thread::JoinHandle;
 use tokio::runtime::{Builder, Handle, LocalOptions};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use self::accept::Port;
 pub(crate) use self::accept::listen;
 use self::worker::{Assignment, Worker};
+use crate::admin::Tokens;
 use crate::node::process::Process;
 
 /// Accepted connections that wait for one worker.
@@ -45,8 +49,7 @@ enum Phase {
 
 /// Worker threads that wait to be told what to serve.
 pub(crate) struct Workers {
-    /// The first worker's. Accepting there spares a lone worker every hop between threads.
-    runtime: Handle,
+    runtimes: Vec<Handle>,
     assignments: Vec<oneshot::Sender<Assignment>>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -88,11 +91,19 @@ impl Workers {
             runtimes.push(told.await.map_err(io::Error::other)??);
             assignments.push(assign);
         }
-        let runtime = runtimes.into_iter().next().ok_or_else(|| io::Error::other("there are no workers"))?;
-        Ok(Self { runtime, assignments, threads })
+        Ok(Self { runtimes, assignments, threads })
     }
 
-    pub(crate) fn serve(self, listener: TcpListener, process: &Arc<Process>) -> io::Result<Server> {
+    pub(crate) fn runtimes(&self) -> &[Handle] {
+        &self.runtimes
+    }
+
+    pub(crate) fn serve(
+        self,
+        listener: TcpListener,
+        rls: Option<(TcpListener, Tokens)>,
+        process: &Arc<Process>,
+    ) -> io::Result<Server> {
         let (phase, (draining, drained)) = (watch::Sender::new(Phase::Serving), mpsc::channel(1));
         let mut queues = Vec::new();
         for (number, assign) in self.assignments.into_iter().enumerate() {
@@ -106,9 +117,16 @@ impl Workers {
                 draining: draining.clone(),
             });
         }
-        let _entered = self.runtime.enter();
-        let accepting = accept::run(listener.try_into()?, process.clone(), queues, phase.subscribe());
-        self.runtime.spawn(process.liveness.essential("the listener", accepting));
+        // Accepting there spares a lone worker every hop between threads.
+        let first = self.runtimes.first().ok_or_else(|| io::Error::other("there are no workers"))?;
+        let _entered = first.enter();
+        rls.iter().try_for_each(|(listener, _)| socket::prepare(listener))?;
+        let rls = rls.map(|(listener, tokens)| (listener, Port::Rls(Arc::new(tokens))));
+        for (listener, port) in [(listener, Port::Proxy)].into_iter().chain(rls) {
+            let accepting =
+                accept::run(listener.try_into()?, port, process.clone(), queues.clone(), phase.subscribe());
+            first.spawn(process.liveness.essential("the listener", accepting));
+        }
         Ok(Server { phase, drained, threads: self.threads })
     }
 }

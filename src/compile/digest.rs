@@ -6,7 +6,7 @@ use tollgate_discovery::{Document, Format};
 
 const COMPARED: [&str; 4] = ["spring.cloud.gateway", "spring.security", "resilience4j", "tollgate"];
 /// Below `tollgate`. These may rightly differ from node to node.
-const OF_ONE_NODE: [&str; 6] = ["access-log", "admin", "log", "memory", "overload", "workers"];
+const OF_ONE_NODE: [&str; 7] = ["access-log", "admin", "log", "memory", "overload", "rls", "workers"];
 
 pub(super) fn of(
     properties: &Properties,

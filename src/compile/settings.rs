@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZero;
 
+use super::rls::RlsSettings;
 use super::store::StoreSettings;
 use crate::admin::AdminSettings;
 use crate::base::java_regex::JavaRegex;
@@ -22,6 +23,7 @@ const NEED_A_RESTART: &[&str] = &[
     "management.server.address",
     "tollgate.access-log",
     "tollgate.admin",
+    "tollgate.rls",
     "tollgate.server.reuse-port",
     "tollgate.store",
     "tollgate.workers",
@@ -40,6 +42,7 @@ pub(crate) struct Settings {
     pub(crate) port: u16,
     pub(crate) reuses_ports: bool,
     pub(crate) admin: Option<AdminSettings>,
+    pub(crate) rls: Option<RlsSettings>,
     pub(crate) access_log: Option<AccessLogSettings>,
     pub(crate) is_metered: bool,
     pub(crate) workers: usize,
@@ -57,11 +60,13 @@ impl Settings {
             let values = context.root.get(name).flatten().into_iter();
             values.map(|(name, value)| (name, value.text().to_owned())).collect()
         };
+        let rls = RlsSettings::read(context, port);
         Self {
             address: server.get("address").value().and_then(|value| value.convert(parse_listen_address)),
             port,
             reuses_ports: flag(&context.own.get("server.reuse-port")) == Some(true),
-            admin: AdminSettings::read(&context.own.get("admin"), port),
+            admin: AdminSettings::read(&context.own.get("admin"), port, rls.is_some()),
+            rls,
             access_log: AccessLogSettings::read(&context.own.get("access-log")),
             is_metered: context.is_metered,
             workers: context
@@ -108,7 +113,9 @@ pub(super) fn read_trust(context: &Context<'_>) -> Trust {
         }
         ([], Some(pattern)) => Trust::Pattern(Box::new(pattern)),
         ([], None) => {
-            let strategy = context.root.get("server.forward-headers-strategy").value();
+            let [older, newer] =
+                ["server.forward-headers-strategy", "server.request.header.forwarded.strategy"];
+            let strategy = context.root.get(older).or(&context.root.get(newer)).value();
             if let Some(strategy) = strategy.filter(|strategy| !strategy.text().eq_ignore_ascii_case("none"))
             {
                 let help =
@@ -118,4 +125,15 @@ pub(super) fn read_trust(context: &Context<'_>) -> Trust {
             Trust::Nobody
         }
     }
+}
+
+/// A count of hops would have every client send a header, and so name its own address.
+pub(super) fn read_proxy_protocol(context: &Context<'_>, trust: &Trust) -> bool {
+    let node = context.own.get("server.proxy-protocol");
+    let is_on = flag(&node) == Some(true);
+    if is_on && matches!(trust, Trust::Nobody | Trust::Hops(_)) {
+        let help = "list their ranges in tollgate.trusted-proxies, such as [10.0.0.0/8]";
+        node.error("the PROXY protocol needs the addresses of the load balancers that may use it", help);
+    }
+    is_on
 }

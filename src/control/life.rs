@@ -1,6 +1,6 @@
 //! What the control thread does, from opening the ports to closing the store.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpListener};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +20,7 @@ use crate::node::overload::watch_pressure;
 use crate::node::ports::Ports;
 use crate::node::process::Process;
 use crate::node::process::store::{StoreWatch, log_batching, log_crowding};
+use crate::node::traces::{keep_sending_spans, send_last_spans};
 use crate::routing::access_log::AccessLogSettings;
 use crate::routing::table::ActuatorPort;
 use crate::server::{self, Server, Workers};
@@ -63,17 +64,19 @@ impl Life {
         }
         let (scheme, routes) = (if table.tls.is_some() { "https" } else { "http" }, table.routes.all.len());
         let process = Process::new(store, table, ports, settings.store.redis.clone());
-        let process = Arc::new(Process {
-            store_watch,
-            access_log,
-            ..process.map_err(Error::while_doing("open the store"))?
-        });
+        let mut process = process.map_err(Error::while_doing("open the store"))?;
+        (process.store_watch, process.access_log) = (store_watch, access_log);
+        let process = Arc::new(process);
         process.fleet.join().await;
         let listener = server::listen(settings, &process.ports)
             .map_err(Error::while_doing(format!("listen on {}", settings.socket_address())))?;
         let address = listener.local_addr().map_err(Error::while_doing("listen"))?;
         process.fleet.name_after(address.port());
-        let admin_address = open_side_ports(settings, &process)?;
+        let admin_address = open_side_ports(settings, &process, &workers)?;
+        let rls = settings
+            .rls
+            .map(|rls| open_rls(rls.address, &process).map(|listener| (listener, rls.tokens)))
+            .transpose()?;
         let liveness = &process.liveness;
         liveness.watch().map_err(Error::while_doing("start a thread"))?;
         tokio::spawn(beat(process.clone()));
@@ -83,8 +86,11 @@ impl Life {
         for (name, task) in process.fleet.tasks() {
             tokio::task::spawn_local(liveness.essential(name, task));
         }
+        tokio::task::spawn_local(
+            liveness.essential("the sender of spans", keep_sending_spans(process.clone())),
+        );
         tokio::spawn(age_refused_keys(process.clone()));
-        let server = workers.serve(listener, &process).map_err(Error::while_doing("listen"))?;
+        let server = workers.serve(listener, rls, &process).map_err(Error::while_doing("listen"))?;
         tokio::spawn(
             liveness
                 .essential("the watch on CPU and memory", watch_pressure(process.clone(), settings.workers)),
@@ -107,7 +113,7 @@ impl Life {
                 let _ = timeout(HASTE, self.server.cut_off()).await;
             }
         }
-        tokio::join!(process.store.close(), process.fleet.leave());
+        tokio::join!(process.store.close(), process.fleet.leave(), send_last_spans(&process));
         let failure = process.liveness.failure();
         // A thread that hangs cannot be joined.
         if failure.is_none() {
@@ -155,15 +161,29 @@ async fn beat(process: Arc<Process>) {
     process.liveness.fail("a task of the store has died".into());
 }
 
+fn open_rls(address: SocketAddr, process: &Process) -> Result<TcpListener, Error> {
+    let open = || {
+        let listener = process.ports.open(address)?;
+        let scheme = if process.table.load().tls.is_some() { "https" } else { "http" };
+        tracing::info!("the rate limit service is at {scheme}://{}", listener.local_addr()?);
+        Ok::<_, std::io::Error>(listener)
+    };
+    open().map_err(Error::while_doing(format!("open the rate limit service's port on {address}")))
+}
+
 /// Returns where the admin port is.
-fn open_side_ports(settings: &Settings, process: &Arc<Process>) -> Result<Option<SocketAddr>, Error> {
+fn open_side_ports(
+    settings: &Settings,
+    process: &Arc<Process>,
+    workers: &Workers,
+) -> Result<Option<SocketAddr>, Error> {
     if let ActuatorPort::Own(address) = process.table.load().actuator.port {
         let address = admin::actuator::serve(address, process.clone())
             .map_err(Error::while_doing(format!("open the management port on {address}")))?;
         tracing::info!("the management port is at http://{address}");
     }
     let Some(admin) = &settings.admin else { return Ok(None) };
-    let address = admin::serve(admin, process)
+    let address = admin::serve(admin, process, workers.runtimes())
         .map_err(Error::while_doing(format!("open the admin port on {}", admin.address)))?;
     tracing::info!("the admin port is at http://{address}");
     Ok(Some(address))

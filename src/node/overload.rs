@@ -4,8 +4,8 @@ mod pressure;
 
 use std::collections::hash_map::Entry;
 use std::net::IpAddr;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::pressure::watch_pressure;
 use crate::node::process::Process;
@@ -38,36 +38,57 @@ impl Drop for InFlight {
 /// A connection's place among those that are open.
 pub(crate) struct ConnectionPermit {
     process: Arc<Process>,
-    address: Option<IpAddr>,
-    pub(crate) is_turned_away: bool,
+    /// Whether it counts among the open ones, and not among those that came too late.
+    has_place: bool,
+    address: OnceLock<IpAddr>,
+    is_crowded: AtomicBool,
 }
 
 impl ConnectionPermit {
-    /// `None` if there is no room even to say no. Only the acceptor calls it, so counts cannot overshoot.
+    /// `None` if there is no room even to say no. Only the first worker calls it, so counts cannot overshoot.
     pub(crate) fn take(process: &Arc<Process>, peer: IpAddr) -> Option<Self> {
-        let (table, load) = (process.table.load(), &process.load);
-        let per_address = table.overload.max_connections_per_ip.filter(|_| !table.trust.covers(peer, 0));
-        let address = per_address.map(|_| customer_address(peer));
-        let is_crowded =
-            |(address, most)| load.by_address.lock().get(&address).is_some_and(|open| *open >= most);
-        if load.connections.load(Relaxed) >= table.overload.max_connections
-            || address.zip(per_address).is_some_and(is_crowded)
-        {
-            let permit = Self { process: process.clone(), address: None, is_turned_away: true };
-            return (load.turned_away.fetch_add(1, Relaxed) < MAX_TURNED_AWAY).then_some(permit);
+        let (most, load) = (process.table.load().overload.max_connections, &process.load);
+        let mut permit = Self {
+            process: process.clone(),
+            has_place: false,
+            address: OnceLock::new(),
+            is_crowded: false.into(),
+        };
+        if load.connections.load(Relaxed) < most {
+            permit.count_for(peer);
+            permit.has_place = !permit.is_crowded.load(Relaxed);
         }
-        load.connections.fetch_add(1, Relaxed);
-        address.iter().for_each(|address| *load.by_address.lock().entry(*address).or_default() += 1);
-        Some(Self { process: process.clone(), address, is_turned_away: false })
+        let before = permit.count().fetch_add(1, Relaxed);
+        (permit.has_place || before < MAX_TURNED_AWAY).then_some(permit)
+    }
+
+    /// Counts it among a client's connections, unless that is a trusted proxy.
+    pub(crate) fn count_for(&self, client: IpAddr) {
+        let table = self.process.table.load();
+        let most = table.overload.max_connections_per_ip.filter(|_| !table.trust.covers(client, 0));
+        let Some(most) = most else { return };
+        let (address, mut all) = (customer_address(client), self.process.load.by_address.lock());
+        if all.get(&address).is_some_and(|open| *open >= most) {
+            self.is_crowded.store(true, Relaxed);
+        } else if self.address.set(address).is_ok() {
+            *all.entry(address).or_default() += 1;
+        }
+    }
+
+    pub(crate) fn is_turned_away(&self) -> bool {
+        !self.has_place || self.is_crowded.load(Relaxed)
+    }
+
+    fn count(&self) -> &AtomicUsize {
+        if self.has_place { &self.process.load.connections } else { &self.process.load.turned_away }
     }
 }
 
 impl Drop for ConnectionPermit {
     fn drop(&mut self) {
-        let load = &self.process.load;
-        if self.is_turned_away { &load.turned_away } else { &load.connections }.fetch_sub(1, Relaxed);
-        let Some(address) = self.address else { return };
-        if let Entry::Occupied(mut open) = load.by_address.lock().entry(address) {
+        self.count().fetch_sub(1, Relaxed);
+        let Some(&address) = self.address.get() else { return };
+        if let Entry::Occupied(mut open) = self.process.load.by_address.lock().entry(address) {
             *open.get_mut() -= 1;
             if *open.get() == 0 {
                 open.remove();

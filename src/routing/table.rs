@@ -15,10 +15,12 @@ pub(crate) use self::actuator::{Actuator, ActuatorPort, Endpoint};
 pub(crate) use self::bounds::Bounds;
 pub(crate) use self::metrics::MetricSettings;
 pub(crate) use self::overload::Overload;
+use crate::base::trace::Tracer;
 use crate::limit::Meter;
 use crate::routing::route::Routes;
 use crate::traffic::access::{Access, Permission};
 use crate::traffic::auth::Authentication;
+use crate::traffic::compression::Compression;
 use crate::traffic::cors::CorsRules;
 use crate::traffic::errors::Errors;
 use crate::traffic::limiting::RequestLimit;
@@ -30,11 +32,16 @@ pub(crate) struct Table {
     pub(crate) routes: Routes,
     /// Every limit that is declared or that a route has.
     pub(crate) limits: Vec<Arc<RequestLimit>>,
+    /// Those among them that apply to Envoy's descriptors.
+    pub(crate) rls_limits: Vec<Arc<RequestLimit>>,
     pub(crate) authentication: Option<Authentication>,
     pub(crate) access: Access,
     pub(crate) errors: Option<Errors>,
     pub(crate) cors: CorsRules,
     pub(crate) trust: Trust,
+    pub(crate) has_proxy_protocol: bool,
+    pub(crate) compression: Option<Compression>,
+    pub(crate) tracer: Option<Arc<Tracer>>,
     pub(crate) client: Arc<Client>,
     pub(crate) tls: Option<Arc<ServerConfig>>,
     pub(crate) bounds: Bounds,

@@ -9,6 +9,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 
 use super::{Phase, socket};
+use crate::admin::Tokens;
 use crate::base::log::Occasional;
 use crate::compile::Settings;
 use crate::node::overload::ConnectionPermit;
@@ -18,7 +19,14 @@ use crate::node::process::Process;
 /// Gives other connections time to close when file descriptors have run out.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
+#[derive(Clone)]
+pub(super) enum Port {
+    Proxy,
+    Rls(Arc<Tokens>),
+}
+
 pub(super) struct Arrival {
+    pub(super) port: Port,
     pub(super) stream: std::net::TcpStream,
     pub(super) peer: SocketAddr,
     pub(super) permit: ConnectionPermit,
@@ -35,6 +43,7 @@ pub(crate) fn listen(settings: &Settings, ports: &Ports) -> io::Result<std::net:
 
 pub(super) async fn run(
     listener: TcpListener,
+    port: Port,
     process: Arc<Process>,
     queues: Vec<mpsc::Sender<Arrival>>,
     mut phase: watch::Receiver<Phase>,
@@ -47,7 +56,7 @@ pub(super) async fn run(
             accepted = listener.accept() => accepted,
         };
         match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
-            Ok((stream, peer)) => hand_over(stream, peer, &process, queue).await,
+            Ok((stream, peer)) => hand_over(stream, peer, &port, &process, queue).await,
             Err(why) if why.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(why) => {
                 if complaints.is_due() {
@@ -60,17 +69,18 @@ pub(super) async fn run(
         }
     }
     for ((stream, peer), queue) in ports::close(listener).into_iter().zip(queues.iter().cycle()) {
-        hand_over(stream, peer, &process, queue).await;
+        hand_over(stream, peer, &port, &process, queue).await;
     }
 }
 
 async fn hand_over(
     stream: std::net::TcpStream,
     peer: SocketAddr,
+    port: &Port,
     process: &Arc<Process>,
     queue: &mpsc::Sender<Arrival>,
 ) {
     if let Some(permit) = ConnectionPermit::take(process, peer.ip().to_canonical()) {
-        let _ = queue.send(Arrival { stream, peer, permit }).await;
+        let _ = queue.send(Arrival { port: port.clone(), stream, peer, permit }).await;
     }
 }

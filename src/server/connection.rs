@@ -1,4 +1,4 @@
-//! One client connection: TLS, then HTTP/1.1 or HTTP/2.
+//! One client connection: a PROXY header, TLS, then HTTP/1.1 or HTTP/2.
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -8,11 +8,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
+use super::accept::Port;
 use super::activity::{Activity, Order};
 use super::rewind::Rewind;
 use super::socket::Socket;
 use super::worker::Worker;
-use super::{http1, http2};
+use super::{http1, http2, proxy_protocol, rls};
 use crate::traffic::message::Peer;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
@@ -27,22 +28,34 @@ pub(super) struct Client {
 /// An idle connection costs the size of this future, so what only some need is boxed.
 pub(super) async fn serve(
     stream: std::net::TcpStream,
-    peer: SocketAddr,
+    mut peer: SocketAddr,
+    port: Port,
     activity: Arc<Activity>,
     worker: Rc<Worker>,
 ) {
-    let Ok(stream) = TcpStream::from_std(stream) else { return };
+    let Ok(mut stream) = TcpStream::from_std(stream) else { return };
+    if matches!(port, Port::Proxy) && proxy_protocol::is_expected(&worker.table(), peer) {
+        let header = proxy_protocol::read_source(&mut stream, peer);
+        let Some(Some(source)) = activity.until(Order::Close, &mut Box::pin(header)).await else { return };
+        activity.permit.count_for(source.ip().to_canonical());
+        peer = source;
+    }
     let (stream, tls) = (Socket::new(stream, activity.clone()), worker.table().tls.clone());
     let client = Rc::new(Client { worker, peer: Peer::new(peer, tls.is_some()), activity });
-    let Some(config) = tls else { return speak(stream, &client).await };
+    let Some(mut config) = tls else { return speak(stream, &port, &client).await };
+    if matches!(port, Port::Rls(_)) {
+        Arc::make_mut(&mut config).alpn_protocols = vec![b"h2".into()];
+    }
     let handshake = async { TlsAcceptor::from(config).accept(stream).await.map(Box::new) };
     if let Some(Ok(stream)) = client.activity.until(Order::Close, &mut Box::pin(handshake)).await {
-        speak(stream, &client).await;
+        speak(stream, &port, &client).await;
     }
 }
 
-async fn speak(stream: impl Stream, client: &Rc<Client>) {
-    if let Some(stream) = http1::serve(Rewind::new(stream), client).await {
+async fn speak(stream: impl Stream, port: &Port, client: &Rc<Client>) {
+    if let Port::Rls(tokens) = port {
+        Box::pin(rls::serve(stream, client, tokens)).await;
+    } else if let Some(stream) = http1::serve(Rewind::new(stream), client).await {
         Box::pin(http2::serve(stream, client)).await;
     }
 }

@@ -98,7 +98,7 @@ impl Mode for Live<'_> {
     fn answer_failure(&self, failure: Failure, request: &Request) -> Response {
         let route = request.route.map(|position| self.table.routes.all[position].id.as_str());
         tracing::debug!(route, "a request gets {}: {failure}", failure.status().as_u16());
-        failure.page(request.arrived.path())
+        failure.page(request.arrived.path(), request.id())
     }
 
     fn note(&self, _: impl FnOnce() -> String) {}

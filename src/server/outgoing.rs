@@ -1,6 +1,7 @@
 //! A response's body on its way to the client.
 
 use std::pin::Pin;
+use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -8,6 +9,7 @@ use http_body::{Frame, SizeHint};
 use tollgate_limit::Receipt;
 
 use super::activity::Busy;
+use crate::base::trace::Timeline;
 use crate::limit::Ledger;
 use crate::node::overload::InFlight;
 use crate::routing::access_log::Line;
@@ -18,6 +20,7 @@ pub(super) struct Hold {
     pub(super) busy: Busy,
     pub(super) _in_flight: InFlight,
     pub(super) line: Option<Box<Line>>,
+    pub(super) _timeline: Option<Rc<Timeline>>,
     pub(super) _slots: Vec<Receipt>,
     /// If its limits have yet to see the end of the body.
     pub(super) ledger: Option<Box<Ledger>>,

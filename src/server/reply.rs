@@ -13,6 +13,7 @@ use super::incoming::watch_body;
 use super::live::Live;
 use super::outgoing::{Hold, Outgoing};
 use super::tunnel;
+use crate::base::trace::Timeline;
 use crate::limit::Direction;
 use crate::node::metrics::time_request;
 use crate::node::overload::InFlight;
@@ -20,7 +21,7 @@ use crate::routing::access_log::{AccessLog, Visit};
 use crate::routing::exchange::Exchange;
 use crate::routing::table::Table;
 use crate::traffic::errors::{Errors, Reason};
-use crate::traffic::message::{Body, Failure, Request, Survey, recycle};
+use crate::traffic::message::{Body, Failure, Request, Survey, new_request_id, recycle};
 use crate::traffic::upstream::is_grpc_call;
 
 /// Closes the books on a request whose client leaves before the response.
@@ -33,6 +34,7 @@ struct Unanswered<'a> {
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
         self.request.ledger.abandon();
+        name_span(self.request, None, self.table);
         if let Some(visit) = self.visit {
             visit.line(self.request, None, self.table);
         }
@@ -49,8 +51,11 @@ pub(super) async fn to(
     let started = table.metrics.times_requests.then(std::time::Instant::now);
     let errors = table.errors.as_ref().filter(|_| !is_grpc_call(request.version(), request.headers()));
     let refuse = |failure: Failure| {
-        visit.into_iter().for_each(|visit| visit.turned_away(client.peer.address.ip(), failure.status()));
-        Ok(turn_away(failure, errors))
+        let id = new_request_id();
+        visit
+            .into_iter()
+            .for_each(|visit| visit.turned_away(client.peer.address.ip(), failure.status(), &id));
+        Ok(turn_away(failure, &id, errors))
     };
     let survey = Survey::of(request.headers());
     let in_flight = match admit(&request, survey, &client, &table) {
@@ -67,6 +72,11 @@ pub(super) async fn to(
     if request.body.whole().is_none() {
         watch_body(request, &client, &table);
     }
+    if visit.is_some() || table.tracer.is_some() {
+        request.timeline = Some(Timeline::begin(table.tracer.as_ref(), &request.headers));
+    }
+    // Before a filter changes what the client has asked for.
+    let coding = table.compression.as_ref().and_then(|compression| compression.choose(request));
     let pending = Unanswered { request: &mut *request, visit, table: &table };
     let exchange =
         Exchange { table: &table, mode: Live { process, store: &client.worker.store, table: &table } };
@@ -77,8 +87,19 @@ pub(super) async fn to(
     }
     let slots = request.ledger.close(response.status(), response.headers());
     let line = visit.map(|visit| visit.line(request, Some(response.status()), &table));
+    name_span(request, Some(response.status()), &table);
     table.reword(&mut response, request);
-    let mut hold = Hold { busy, _in_flight: in_flight, line, _slots: slots, ledger: None };
+    if let Some(compression) = &table.compression {
+        compression.apply(&mut response, coding);
+    }
+    let mut hold = Hold {
+        busy,
+        _in_flight: in_flight,
+        line,
+        _timeline: request.timeline.take(),
+        _slots: slots,
+        ledger: None,
+    };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
         tunnel::open(request, &mut response, hold);
         return Ok(response.map(|body| Outgoing::new(body, None)));
@@ -92,13 +113,35 @@ pub(super) async fn to(
     Ok(response.map(|body| Outgoing::new(body.paced(pacers), Some(hold))))
 }
 
+/// `status` is `None` if the client has left.
+fn name_span(request: &Request, status: Option<StatusCode>, table: &Table) {
+    let Some(timeline) = &request.timeline else { return };
+    timeline.describe(|span| {
+        let route = request.route.map(|position| table.routes.all[position].id.as_str());
+        // A path with a key in it is a secret.
+        let shows_path = request.ledger.charges.iter().all(|charge| charge.policy.key_variables.is_empty());
+        let attributes = [
+            ("http.request.method", Some(request.method.as_str().into())),
+            ("http.response.status_code", status.map(|status| status.as_u16().into())),
+            ("error.type", status.is_none().then(|| "cancelled".into())),
+            ("url.path", shows_path.then(|| request.arrived.path().into())),
+            ("client.address", Some(request.client_ip().to_string().as_str().into())),
+            ("tollgate.route", route.map(Into::into)),
+            ("tollgate.request_id", Some(request.id().into())),
+        ];
+        span.attributes = attributes.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        (span.name, span.has_failed) =
+            (route.unwrap_or("no route").into(), status.is_some_and(|it| it.is_server_error()));
+    });
+}
+
 fn admit(
     request: &http::Request<Incoming>,
     survey: Survey,
     client: &Client,
     table: &Table,
 ) -> Result<InFlight, Failure> {
-    if client.activity.permit.is_turned_away {
+    if client.activity.permit.is_turned_away() {
         return Err(Failure::Overloaded);
     }
     if request.version() == Version::HTTP_2 && !table.bounds.speaks_http2 {
@@ -108,8 +151,8 @@ fn admit(
     InFlight::begin(&client.worker.process, &table.overload)
 }
 
-fn turn_away(failure: Failure, errors: Option<&Errors>) -> http::Response<Outgoing> {
-    let mut response = failure.page("");
+fn turn_away(failure: Failure, id: &str, errors: Option<&Errors>) -> http::Response<Outgoing> {
+    let mut response = failure.page("", id);
     if let Some(errors) = errors {
         response.extensions_mut().insert(Reason(failure.to_string()));
         errors.apply(&mut response, None, "");

@@ -46,7 +46,7 @@ impl Watchdog {
                 (*known, *since) = (wait, now);
             }
             let (limit, order) = match wait {
-                _ if activity.permit.is_turned_away => (TURNED_AWAY_TIMEOUT, Order::Abort),
+                _ if activity.permit.is_turned_away() => (TURNED_AWAY_TIMEOUT, Order::Abort),
                 Wait::Traffic if activity.has_left() => (LEFT_TIMEOUT, Order::Abort),
                 Wait::Traffic => (bounds.silence_timeout, Order::Abort),
                 Wait::Reader => (bounds.write_timeout, Order::Abort),

@@ -47,7 +47,7 @@ pub(super) struct Worker {
 
 impl Worker {
     pub(super) async fn run(Assignment { process, pulse, mut arrivals, mut phase, draining }: Assignment) {
-        let store = process.store.for_worker().unwrap_or_else(|_| process.store.clone());
+        let store = process.local_store().clone();
         let worker =
             Rc::new(Self { store, table: RefCell::new(Rc::new(process.table.load_full())), process });
         let (mut watchdog, mut sweeps) = (Watchdog::default(), interval(SWEEP_EVERY));
@@ -56,8 +56,8 @@ impl Worker {
             tokio::select! {
                 arrival = arrivals.recv() => {
                     // The queue closes when the acceptor stops.
-                    let Some(Arrival { stream, peer, permit }) = arrival else { break };
-                    spawn_local(connection::serve(stream, peer, watchdog.watch(permit), worker.clone()));
+                    let Some(Arrival { port, stream, peer, permit }) = arrival else { break };
+                    spawn_local(connection::serve(stream, peer, port, watchdog.watch(permit), worker.clone()));
                 }
                 // The acceptor's thread may hang, and never close the queue.
                 _ = phase.wait_for(|phase| *phase >= Phase::Cutting) => break,

@@ -119,6 +119,10 @@ impl Key {
         Ok(None)
     }
 
+    pub(crate) fn of_descriptor(&self, entries: &[(&str, &str)]) -> Option<CompactString> {
+        self.templates().iter().find_map(|template| template.render_descriptor(entries))
+    }
+
     /// "per token and path"
     pub(crate) fn describe(&self) -> String {
         let described: Vec<_> = self.templates().iter().map(Template::describe).collect();

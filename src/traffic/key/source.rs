@@ -8,7 +8,7 @@ use http::HeaderName;
 use super::body;
 use crate::traffic::message::{Failure, Request, customer_address, java_address, path, text_of};
 
-const NAMES: [&str; 18] = [
+const NAMES: [&str; 19] = [
     "ip",
     "path",
     "method",
@@ -27,6 +27,7 @@ const NAMES: [&str; 18] = [
     "now",
     "script",
     "lookup",
+    "descriptor",
 ];
 
 #[derive(Debug, Clone, PartialEq)]
@@ -52,6 +53,8 @@ pub(crate) enum Source {
     Script(String),
     /// The lookup's name, and perhaps a path into its JSON.
     Lookup(String),
+    /// An entry of what Envoy sends to the rate limit service.
+    Descriptor(String),
 }
 
 impl Source {
@@ -84,13 +87,14 @@ impl Source {
             ("form", _) => Self::Form(name.into()),
             ("script", _) => Self::Script(name.into()),
             ("lookup", _) => Self::Lookup(name.into()),
+            ("descriptor", _) => Self::Descriptor(name.into()),
             _ => {
                 let guess =
                     tollgate_config::nearest(kind, NAMES).map(|name| format!("did you mean {name}? "));
                 return Err(format!(
                     "{}There is no source \"{text}\": use ip, path, method, scheme, host, route, content-length, \
                      request-id, now, header.NAME, query.NAME, cookie.NAME, var.NAME, jwt.CLAIM, json.a.b, form.NAME, \
-                     script.NAME, lookup.NAME or 'text'",
+                     script.NAME, lookup.NAME, descriptor.NAME or 'text'",
                     guess.unwrap_or_default()
                 ));
             }
@@ -133,6 +137,7 @@ impl Source {
             Self::RequestId => Some(request.id().into()),
             Self::Now => Some(request.time().as_millisecond().to_string().into()),
             Self::Script(name) => request.notes().and_then(|notes| notes.values.get(name)).map(Into::into),
+            Self::Descriptor(_) => None,
             Self::Lookup(path) => {
                 let (name, inner) = path.split_once('.').unzip();
                 request.notes().and_then(|notes| notes.lookups.get(name.unwrap_or(path))?.text(inner))
@@ -162,6 +167,7 @@ impl Source {
             | Self::Json(name)
             | Self::Form(name)
             | Self::Script(name)
+            | Self::Descriptor(name)
             | Self::Lookup(name) => name,
         }
     }

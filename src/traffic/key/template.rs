@@ -118,11 +118,31 @@ impl Template {
 
     /// `None` if a hole has no value.
     pub(crate) fn render(&self, request: &Request, route: &str) -> Result<Option<CompactString>, Failure> {
+        self.render_with(|hole| hole.fill(request, route))
+    }
+
+    /// Only the descriptor's entries and plain text have values here.
+    pub(super) fn render_descriptor(&self, entries: &[(&str, &str)]) -> Option<CompactString> {
+        let find = |(source, modifiers): &(Source, Vec<Modifier>)| {
+            let value = match source {
+                Source::Literal(text) => text,
+                Source::Descriptor(name) => entries.iter().find(|entry| entry.0 == name)?.1,
+                _ => return None,
+            };
+            modified(value.into(), modifiers).ok()?.map(|value| Cow::Owned(value.into_owned()))
+        };
+        self.render_with(|Hole(choices)| Ok(choices.iter().find_map(find))).ok()?
+    }
+
+    fn render_with<'t>(
+        &'t self,
+        fill: impl Fn(&'t Hole) -> Result<Option<Cow<'t, str>>, Failure>,
+    ) -> Result<Option<CompactString>, Failure> {
         let mut text = CompactString::default();
         for part in &self.parts {
             match part {
                 Part::Text(literal) => text.push_str(literal),
-                Part::Hole(hole) => match hole.fill(request, route)? {
+                Part::Hole(hole) => match fill(hole)? {
                     Some(value) => text.push_str(&value),
                     None => return Ok(None),
                 },
@@ -219,8 +239,11 @@ fn value<'r>(
     request: &'r Request,
     route: &'r str,
 ) -> Result<Option<Cow<'r, str>>, Failure> {
-    let Some(mut value) = choice.0.value(request, route)? else { return Ok(None) };
-    for modifier in &choice.1 {
+    choice.0.value(request, route)?.map_or(Ok(None), |value| modified(value, &choice.1))
+}
+
+fn modified<'v>(mut value: Cow<'v, str>, modifiers: &[Modifier]) -> Result<Option<Cow<'v, str>>, Failure> {
+    for modifier in modifiers {
         value = modifier.apply(&value)?.into();
     }
     Ok(Some(value).filter(|value| !value.is_empty()))

@@ -10,6 +10,7 @@ use tollgate_config::Node;
 use tollgate_limit::MAX_TOKENS;
 
 use super::adaptation::Adaptation;
+use super::descriptor::Selector;
 use super::metering::{WrittenBan, read_usage};
 use super::numbers::{AlgorithmKind, FIELDS, Numbers};
 use super::settle::read_settlement;
@@ -51,6 +52,7 @@ pub(crate) struct Definition {
     pub(crate) treatment: Treatment,
     pub(crate) usage: Option<Usage>,
     pub(crate) ban: Option<WrittenBan>,
+    pub(crate) rls: Option<Selector>,
 }
 
 impl Default for Definition {
@@ -71,6 +73,7 @@ impl Default for Definition {
             treatment: Treatment::default(),
             usage: None,
             ban: None,
+            rls: None,
         }
     }
 }
@@ -108,12 +111,14 @@ impl Definition {
             treatment: Treatment::read(node, context, predicates),
             usage: read_usage(node),
             ban: WrittenBan::read(&node.get("ban")),
+            rls: Selector::read(&node.get("rls")),
             ..Self::default()
         };
         numbers?;
         definition.report_idle_fields(node, context);
         definition.warn_of_likely_slips(node);
         definition.check_metering(node);
+        definition.check_selector(node);
         Some(definition)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::definition::Definition;
+use super::descriptor::Selector;
 use super::metering::WrittenBan;
 use super::numbers::Numbers;
 use super::rate::Period;
@@ -62,6 +63,7 @@ impl Definition {
             parts.extend(at.reduce(|all, one| format!("{all}, {one}")).map(|at| format!("notices at {at}")));
         }
         parts.extend(self.ban.map(WrittenBan::describe));
+        parts.extend(self.rls.as_ref().map(Selector::describe));
         parts.join("; ")
     }
 }

@@ -39,7 +39,7 @@ pub(crate) struct SpringHeaders {
     pub(crate) cost: HeaderName,
 }
 
-pub(super) fn ascii_name(name: &str) -> String {
+pub(crate) fn ascii_name(name: &str) -> String {
     utf8_percent_encode(name, RESERVED).to_string()
 }
 
@@ -85,14 +85,14 @@ impl HeaderStyle {
 }
 
 /// When to come back, in seconds. Nobody knows when a slot will come free.
-pub(super) fn retry_after(charge: &Charge) -> Option<u64> {
+pub(crate) fn retry_after(charge: &Charge) -> Option<u64> {
     let is_slot = matches!(charge.tier()?.limit.algorithm(), Algorithm::Concurrency { slots: 1.. });
     let is_slot = is_slot && !charge.is_blocked();
     charge.retry_after().map(|wait| seconds(wait).max(1)).or(is_slot.then_some(1))
 }
 
 impl RequestLimit {
-    pub(super) fn report(&self, charge: &Charge, headers: &mut Vec<(HeaderName, HeaderValue)>) {
+    pub(crate) fn report(&self, charge: &Charge, headers: &mut Vec<(HeaderName, HeaderValue)>) {
         let Some(tier) = charge.tier() else { return };
         let (outcome, remaining, reset_after) = match charge.decision() {
             Some(decision) => (decision.outcome, decision.remaining, Some(decision.reset_after)),

@@ -1,0 +1,84 @@
+//! The port of Envoy's rate limit service: gRPC, with one method.
+
+mod answer;
+
+use std::convert::Infallible;
+use std::pin::pin;
+use std::rc::Rc;
+
+use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use futures_util::future::LocalBoxFuture;
+use hyper::body::Incoming;
+use hyper::server::conn::http2::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::task::spawn_local;
+use tonic::Status;
+use tonic::server::{Grpc, UnaryService};
+use tonic_prost::ProstCodec;
+
+use super::activity::Order;
+use super::connection::{Client, Stream};
+use super::worker::Worker;
+use crate::admin::Tokens;
+
+const METHOD: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
+/// Well above all the headers that Envoy lets in, since by default it passes a request that it gets an error for.
+const MAX_MESSAGE: usize = 256 << 10;
+/// Each of Envoy's threads sends all its calls over one connection.
+const MAX_STREAMS: u32 = 1024;
+
+#[derive(Clone, Copy)]
+struct Streams;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for Streams {
+    fn execute(&self, stream: F) {
+        spawn_local(stream);
+    }
+}
+
+pub(super) async fn serve(stream: impl Stream, client: &Rc<Client>, tokens: &Tokens) {
+    let tokens = Rc::new(*tokens);
+    let service = service_fn(|request| call(request, client.clone(), tokens.clone()));
+    let mut builder = Builder::new(Streams);
+    builder.max_concurrent_streams(MAX_STREAMS).auto_date_header(false);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    if client.activity.until(Order::Finish, &mut connection).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        client.activity.until(Order::Abort, &mut connection).await;
+    }
+}
+
+async fn call(
+    request: http::Request<Incoming>,
+    client: Rc<Client>,
+    tokens: Rc<Tokens>,
+) -> Result<http::Response<tonic::body::Body>, Infallible> {
+    let refusal = if !tokens.let_decide(request.headers()) {
+        Status::unauthenticated("send tollgate.admin.decide-token as authorization: Bearer")
+    } else if request.uri().path() != METHOD {
+        Status::unimplemented(format!("the only method here is {METHOD}"))
+    } else if client.activity.permit.is_turned_away() {
+        Status::unavailable("the gateway has too many connections")
+    } else {
+        let _busy = client.activity.begin(true);
+        let mut grpc = Grpc::new(ProstCodec::new()).max_decoding_message_size(MAX_MESSAGE);
+        return Ok(grpc.unary(Method(&client.worker), request).await);
+    };
+    Ok(refusal.into_http())
+}
+
+/// tonic's own server would want futures that can change threads.
+struct Method<'w>(&'w Worker);
+
+impl<'w> UnaryService<RateLimitRequest> for Method<'w> {
+    type Response = RateLimitResponse;
+    type Future = LocalBoxFuture<'w, Result<tonic::Response<RateLimitResponse>, Status>>;
+
+    fn call(&mut self, request: tonic::Request<RateLimitRequest>) -> Self::Future {
+        let worker = self.0;
+        Box::pin(async move {
+            answer::to(request.get_ref(), &worker.table(), &worker.store).await.map(Into::into)
+        })
+    }
+}

@@ -1,0 +1,169 @@
+//! From Envoy's descriptors to charges, and from those to its answer.
+
+use std::time::Duration;
+
+use envoy_types::pb::envoy::config::core::v3::HeaderValue as Header;
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descriptor::RateLimitOverride;
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::{
+    Code, DescriptorStatus, RateLimit,
+};
+use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use envoy_types::pb::envoy::r#type::v3::RateLimitUnit;
+use envoy_types::pb::google::protobuf;
+use http::header::RETRY_AFTER;
+use smallvec::SmallVec;
+use tollgate_limit::{Store, Window};
+use tonic::Status;
+
+use crate::limit::{self, Charge, Outcome, OverLimit, Paid, Queueing};
+use crate::routing::table::Table;
+use crate::traffic::limiting::{Ask, Descriptor, EXCEEDED, RequestLimit, ascii_name, retry_after};
+
+/// Of descriptors, and of the charges that they lead to.
+const MOST: usize = 64;
+const DAY: u64 = 86_400;
+const UNITS: [(Unit, u64); 6] = [
+    (Unit::Second, 1),
+    (Unit::Minute, 60),
+    (Unit::Hour, 3600),
+    (Unit::Day, DAY),
+    (Unit::Month, 30 * DAY),
+    (Unit::Year, 365 * DAY),
+];
+
+/// Where a charge came from.
+struct Origin<'t> {
+    descriptor: usize,
+    limit: &'t RequestLimit,
+    /// The tokens that the descriptor gives back.
+    returned: u64,
+}
+
+pub(super) async fn to(
+    request: &RateLimitRequest,
+    table: &Table,
+    store: &Store,
+) -> Result<RateLimitResponse, Status> {
+    if request.domain.is_empty() {
+        return Err(Status::invalid_argument("the domain is empty"));
+    }
+    let (mut origins, mut charges) = (SmallVec::<[Origin<'_>; 4]>::new(), Vec::new());
+    for (position, sent) in request.descriptors.iter().enumerate().take(MOST) {
+        let entries: SmallVec<[_; 4]> =
+            sent.entries.iter().map(|entry| (&*entry.key, &*entry.value)).collect();
+        let for_all = Some(request.hits_addend.into()).filter(|hits| *hits > 0);
+        let (hits, rate) =
+            (sent.hits_addend.map(|hits| hits.value).or(for_all), sent.limit.and_then(stated_rate));
+        let descriptor = Descriptor { domain: &request.domain, entries: &entries, hits, rate };
+        for limit in &table.rls_limits {
+            let Some(ask) = limit.ask_for(&descriptor) else { continue };
+            let (cost, returned) = if sent.is_negative_hits { (0, ask.cost) } else { (ask.cost, 0) };
+            origins.push(Origin { descriptor: position, limit, returned });
+            charges.push(limit.charge(Ask { cost, ..ask }, store));
+        }
+    }
+    if request.descriptors.len().max(charges.len()) > MOST {
+        return Err(Status::invalid_argument(format!(
+            "a call has at most {MOST} descriptors, and as many charges"
+        )));
+    }
+    // Envoy gives up after 20 ms unless told otherwise, so nothing queues.
+    let has_passed = limit::decide(store, &mut charges, Queueing::Within(Duration::ZERO)).await;
+    for (origin, charge) in
+        origins.iter().zip(&charges).filter(|(origin, _)| has_passed && origin.returned > 0)
+    {
+        let (key, time) = (charge.key.as_deref().unwrap_or_default(), store.now_micros());
+        let paid = Paid { key, choice: &charge.choice, cost: origin.returned, mark: Some(0), time };
+        charge.policy.settle(store, paid, 0);
+    }
+    let charged = || origins.iter().zip(&charges);
+    let status = |position| {
+        let own = charged().filter(|(origin, charge)| origin.descriptor == position && is_shown(charge));
+        let remaining = |charge: &Charge| charge.decision().map_or(0, |decision| decision.remaining);
+        let tightest = own.min_by_key(|(_, charge)| (!charge.outcome.stops(), remaining(charge)));
+        let unlimited = || DescriptorStatus { code: Code::Ok.into(), ..DescriptorStatus::default() };
+        tightest.map_or_else(unlimited, |(origin, charge)| describe(origin.limit, charge))
+    };
+    let mut response = RateLimitResponse {
+        overall_code: if has_passed { Code::Ok } else { Code::OverLimit }.into(),
+        statuses: (0..request.descriptors.len()).map(status).collect(),
+        ..RateLimitResponse::default()
+    };
+    add_headers(&mut response, charged().map(|(origin, charge)| (origin.limit, charge)));
+    Ok(response)
+}
+
+fn stated_rate(rate: RateLimitOverride) -> Option<(u64, Window)> {
+    let every = |seconds| Window::Every(Duration::from_secs(seconds));
+    let window = match rate.unit() {
+        RateLimitUnit::Unknown => return None,
+        RateLimitUnit::Second => every(1),
+        RateLimitUnit::Minute => every(60),
+        RateLimitUnit::Hour => every(3600),
+        RateLimitUnit::Day => every(DAY),
+        RateLimitUnit::Month => Window::Month,
+        RateLimitUnit::Year => every(365 * DAY),
+    };
+    Some((rate.requests_per_unit.into(), window))
+}
+
+/// Clients learn nothing of a shadow limit, or of one that counted nothing.
+fn is_shown(charge: &Charge) -> bool {
+    charge.outcome.stops()
+        || charge.policy.over_limit != OverLimit::Shadow
+            && !matches!(charge.outcome, Outcome::Void | Outcome::Exempt)
+}
+
+fn describe(limit: &RequestLimit, charge: &Charge) -> DescriptorStatus {
+    let (unit, seconds) = *UNITS.iter().find(|unit| unit.1 >= limit.period().as_secs()).unwrap_or(&UNITS[5]);
+    let rate = charge.tier().and_then(|tier| tier.per_second).map(|per_second| RateLimit {
+        name: limit.policy.name.clone(),
+        requests_per_unit: (per_second * seconds as f64).round() as u32,
+        unit: unit.into(),
+    });
+    let reset = charge.retry_after().or(charge.decision().map(|decision| decision.reset_after));
+    DescriptorStatus {
+        code: if charge.outcome.stops() { Code::OverLimit } else { Code::Ok }.into(),
+        current_limit: rate,
+        limit_remaining: charge.decision().map_or(0, |it| it.remaining.try_into().unwrap_or(u32::MAX)),
+        // Envoy reads only the seconds.
+        duration_until_reset: reset
+            .map(|time| protobuf::Duration { seconds: time.as_secs_f64().ceil() as i64, nanos: 0 }),
+        quota: None,
+    }
+}
+
+/// Those that a route would answer with.
+fn add_headers<'c>(
+    response: &mut RateLimitResponse,
+    charged: impl Iterator<Item = (&'c RequestLimit, &'c Charge)>,
+) {
+    let header = |name: &str, value: String| Header { key: name.into(), value, raw_value: Vec::new() };
+    let (mut headers, mut wait) = (Vec::new(), Some(0));
+    for (limit, charge) in charged.filter(|(_, charge)| is_shown(charge)) {
+        match charge.outcome {
+            Outcome::Unavailable => {
+                wait = wait.map(|longest| longest.max(1));
+                continue;
+            }
+            Outcome::Refused => wait = wait.zip(retry_after(charge)).map(|(longest, wait)| wait.max(longest)),
+            Outcome::Marked => {
+                let mark = header(EXCEEDED.as_str(), ascii_name(&limit.policy.name));
+                response.request_headers_to_add.push(mark.clone());
+                response.response_headers_to_add.push(mark);
+            }
+            _ => {}
+        }
+        limit.report(charge, &mut headers);
+    }
+    headers.extend(wait.filter(|wait| *wait > 0).map(|wait| (RETRY_AFTER, wait.into())));
+    for (name, value) in &headers {
+        let (all, value) = (&mut response.response_headers_to_add, value.to_str().unwrap_or_default());
+        // Envoy keeps only the last line of each name.
+        match all.iter_mut().find(|known| known.key == name.as_str()) {
+            Some(known) => known.value.extend([", ", value]),
+            None => all.push(header(name.as_str(), value.into())),
+        }
+    }
+}
