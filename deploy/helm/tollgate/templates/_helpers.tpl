@@ -1,0 +1,8 @@
+{{/* Leaves room for "-admin" in a name of 63 characters. */}}
+{{- define "tollgate.name" -}}
+{{ contains "tollgate" .Release.Name | ternary .Release.Name (print .Release.Name "-tollgate") | trunc 57 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "tollgate.labels" -}}
+{{ dict "app.kubernetes.io/name" "tollgate" "app.kubernetes.io/instance" .Release.Name | toJson }}
+{{- end }}
