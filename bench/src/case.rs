@@ -6,6 +6,7 @@ mod cost;
 mod endurance;
 mod instructions;
 mod latency;
+mod rls;
 mod rounds;
 mod start;
 
@@ -46,6 +47,8 @@ pub(crate) enum Case {
     Accuracy,
     /// Limits that find the capacity of a service, which has 10 workers that each need 20 ms for a request
     Adaptive,
+    /// One hot key, as Envoy's rate limit service
+    Rls,
     /// Instructions in user space for each request, counted by callgrind
     Instructions,
     /// From exec to the first 200 through the gateway
@@ -128,7 +131,7 @@ impl Case {
             Self::Accuracy => vec![alone(redis(Variant::Plain))],
             Self::Soak => vec![alone(redis(Variant::Metrics))],
             Self::NewKeys => vec![alone(memory(Variant::Daily))],
-            Self::Start => vec![alone(memory(Variant::Plain)), alone(redis(Variant::Plain))],
+            Self::Start | Self::Rls => vec![alone(memory(Variant::Plain)), alone(redis(Variant::Plain))],
         }
     }
 
@@ -145,6 +148,7 @@ impl Case {
             Self::Latency => latency::run(rig, &entries),
             Self::Adaptive => adaptive::run(rig, &entries),
             Self::Accuracy => accuracy::run(rig, &entries),
+            Self::Rls => rls::run(rig, &entries),
             Self::Start => start::run(rig, &entries),
             Self::Soak => entries.iter().map(|entry| endurance::soak(rig, entry)).collect(),
             Self::NewKeys => entries.iter().map(|entry| endurance::new_keys(rig, entry)).collect(),

@@ -96,6 +96,16 @@ pub(crate) fn adaptive(contender: Contender, wiring: &Wiring, options: &Options)
     tollgate_with(wiring.fill(include_str!("../peers/adaptive.yml")), options)
 }
 
+/// Its routes are on the admin port's number.
+pub(crate) fn rls(wiring: &Wiring, options: &Options) -> Result<Launch> {
+    let file =
+        wiring.fill(include_str!("../peers/rls.yml")).replace("@admin_port@", &wiring.admin_port.to_string());
+    tollgate_with(
+        file.replace("@store@", if wiring.redis_port.is_some() { "redis" } else { "memory" }),
+        options,
+    )
+}
+
 fn tollgate_with(file: String, options: &Options) -> Result<Launch> {
     let command = words(&[&options.tollgate()?.to_string_lossy(), "run"]);
     Ok(Launch { command, files: vec![("application.yml", file)] })
