@@ -45,6 +45,8 @@ pub(crate) struct Tier {
     pub(crate) limit: Limit,
     /// `None` for concurrency.
     pub(crate) per_second: Option<f64>,
+    /// What its rate is written for.
+    pub(crate) period: Duration,
     /// The response headers that depend only on the numbers.
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 pub(crate) use client::{Call, Reply, raw};
 pub(crate) use node::{Node, logged_port};
 pub(crate) use process::{Folder, Tollgate};
-pub(crate) use program::python;
+pub(crate) use program::{Program, python};
 pub(crate) use tollgate_testkit::{Redis, eventually, free_port};
 pub(crate) use upstream::{Silent, Upstream, scripted};
 
@@ -41,6 +41,11 @@ pub(crate) fn routes(upstream: &Upstream, routes: &[(&str, &str)]) -> String {
         )
     };
     format!("spring.cloud.gateway.routes:\n{}", routes.iter().map(route).collect::<String>())
+}
+
+/// The YAML blocks of a page of the manual.
+pub(crate) fn snippets(page: &str) -> Vec<&str> {
+    page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect()
 }
 
 /// Runs `count` jobs on threads of their own, released together.

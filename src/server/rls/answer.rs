@@ -83,7 +83,7 @@ pub(super) async fn to(
         let remaining = |charge: &Charge| charge.decision().map_or(0, |decision| decision.remaining);
         let tightest = own.min_by_key(|(_, charge)| (!charge.outcome.stops(), remaining(charge)));
         let unlimited = || DescriptorStatus { code: Code::Ok.into(), ..DescriptorStatus::default() };
-        tightest.map_or_else(unlimited, |(origin, charge)| describe(origin.limit, charge))
+        tightest.map_or_else(unlimited, |(_, charge)| describe(charge))
     };
     let mut response = RateLimitResponse {
         overall_code: if has_passed { Code::Ok } else { Code::OverLimit }.into(),
@@ -115,12 +115,11 @@ fn is_shown(charge: &Charge) -> bool {
             && !matches!(charge.outcome, Outcome::Void | Outcome::Exempt)
 }
 
-fn describe(limit: &RequestLimit, charge: &Charge) -> DescriptorStatus {
-    let (unit, seconds) = *UNITS.iter().find(|unit| unit.1 >= limit.period().as_secs()).unwrap_or(&UNITS[5]);
-    let rate = charge.tier().and_then(|tier| tier.per_second).map(|per_second| RateLimit {
-        name: limit.policy.name.clone(),
-        requests_per_unit: (per_second * seconds as f64).round() as u32,
-        unit: unit.into(),
+fn describe(charge: &Charge) -> DescriptorStatus {
+    let rate = charge.tier().and_then(|tier| {
+        let (unit, seconds) = *UNITS.iter().find(|unit| unit.1 >= tier.period.as_secs()).unwrap_or(&UNITS[5]);
+        let requests_per_unit = (tier.per_second? * seconds as f64).round() as u32;
+        Some(RateLimit { name: charge.policy.name.clone(), requests_per_unit, unit: unit.into() })
     });
     let reset = charge.retry_after().or(charge.decision().map(|decision| decision.reset_after));
     DescriptorStatus {

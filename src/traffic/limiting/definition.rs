@@ -118,7 +118,7 @@ impl Definition {
         definition.report_idle_fields(node, context);
         definition.warn_of_likely_slips(node);
         definition.check_metering(node);
-        definition.check_selector(node);
+        definition.check_selector(node, context);
         Some(definition)
     }
 

@@ -1,12 +1,12 @@
 //! A limit's `rls`: which of Envoy's descriptors it applies to, and what each asks of it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use tollgate_config::Node;
 use tollgate_limit::Window;
 
 use super::{AlgorithmKind, Ask, Cost, Definition, Numbers, RequestLimit, WrittenRate};
+use crate::base::setting::Context;
 use crate::limit::{TierChoice, parse_cost};
 use crate::traffic::key::{Key, Source, Template};
 
@@ -47,7 +47,7 @@ impl Selector {
 }
 
 impl Definition {
-    pub(super) fn check_selector(&self, node: &Node<'_>) {
+    pub(super) fn check_selector(&self, node: &Node<'_>, context: &Context<'_>) {
         let mut sources = self.key.iter().flat_map(Key::templates).flat_map(Template::sources);
         let reads_entries = sources.any(|source| matches!(source, Source::Descriptor(_)));
         let (rls, key) = (node.get("rls"), node.get("key"));
@@ -65,6 +65,8 @@ impl Definition {
                 "no descriptor can give this key",
                 "add its entry: \"{header.x-user|descriptor.user}\"",
             );
+        } else if !context.own.get("rls.port").exists() {
+            rls.warn("rls has no effect, since the rate limit service is off", "set tollgate.rls.port");
         }
     }
 }
@@ -105,10 +107,5 @@ impl RequestLimit {
         Some(TierChoice::Given(Arc::new(
             definition.tier(numbers, self.policy.own.limit.name(), &self.header_style).ok()?,
         )))
-    }
-
-    /// The period that its own rate is written for.
-    pub(crate) fn period(&self) -> Duration {
-        self.definition.numbers.rate.map_or(Duration::ZERO, WrittenRate::period)
     }
 }

@@ -51,7 +51,13 @@ impl Definition {
         let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?;
         let limit = self.adaptation.apply(limit, numbers)?.kept_for(self.time_to_forget());
         let per_second = numbers.rate.map(|rate| rate.tokens as f64 / rate.period().as_secs_f64());
-        Ok(Tier { headers: header_style.fixed_headers(numbers, &limit, &self.cost), limit, per_second })
+        let period = numbers.rate.map(|rate| rate.period()).unwrap_or_default();
+        Ok(Tier {
+            period,
+            headers: header_style.fixed_headers(numbers, &limit, &self.cost),
+            limit,
+            per_second,
+        })
     }
 
     /// It has no id yet, and counts nothing.

@@ -108,6 +108,11 @@ fn works_on(store: &str, fault: impl FnOnce()) {
         nodes[1].read("/api/fleet")["nodes"].as_array().unwrap().len() == 2
     });
     assert!(nodes[1].read("/api/changes")["changes"].as_array().unwrap().len() >= 2);
+    eventually("a receipt is settled", PATIENCE, || {
+        let decision =
+            nodes[0].post("/api/decide", json!({"limit": "api", "key": "z", "cost": 0, "receipt": true}));
+        nodes[1].post("/api/settle", json!({"receipt": decision.json()["receipt"], "cost": 0})).status == 200
+    });
 }
 
 fn addresses(ports: Vec<u16>) -> String {

@@ -4,10 +4,6 @@ use crate::support::*;
 
 pub(super) const RECIPES: &str = include_str!("../../../docs/recipes.md");
 
-pub(super) fn snippets(page: &str) -> Vec<&str> {
-    page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next()).collect()
-}
-
 #[test]
 fn every_snippet_loads_without_a_warning() {
     let pages = [
@@ -17,6 +13,13 @@ fn every_snippet_loads_without_a_warning() {
         include_str!("../../../docs/scripts.md"),
         include_str!("../../../docs/overrides.md"),
         include_str!("../../../docs/billing.md"),
+        include_str!("../../../docs/other-proxies.md"),
+        include_str!("../../../docs/tracing.md"),
+        include_str!("../../../docs/deploying.md"),
+        include_str!("../../../docs/discovery.md"),
+        include_str!("../../../docs/configuration-servers.md"),
+        include_str!("../../../docs/configuration.md"),
+        include_str!("../../../docs/bounds.md"),
         include_str!("../../../README.md"),
         include_str!("../../../README.zh-CN.md"),
     ];
@@ -28,7 +31,9 @@ fn every_snippet_loads_without_a_warning() {
         }
         let output = folder
             .command(&["check", "--strict"])
-            .env("JWT_SECRET", "a secret of thirty-two bytes, or more")
+            .envs(
+                ["JWT_SECRET", "NACOS_PASSWORD"].map(|name| (name, "a secret of thirty-two bytes, or more")),
+            )
             .output()
             .unwrap();
         assert!(output.status.success(), "{snippet}\n{}", String::from_utf8_lossy(&output.stdout));

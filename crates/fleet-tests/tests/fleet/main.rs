@@ -3,6 +3,8 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
 
 mod clients;
+mod config_server;
+mod consul;
 mod dns;
 mod eureka;
 mod following;

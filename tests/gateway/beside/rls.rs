@@ -1,0 +1,165 @@
+//! The rate limit service's answers, field by field.
+
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::RateLimitDescriptor as Descriptor;
+use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descriptor::{
+    Entry, RateLimitOverride,
+};
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::Code::{
+    self, Ok as Fine, OverLimit,
+};
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
+use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_service_client::RateLimitServiceClient;
+use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use envoy_types::pb::google::protobuf::UInt64Value;
+
+use super::*;
+
+fn start(store: &str, limits: &str) -> Node {
+    Node::start(&format!("{store}tollgate.rls.port: 0\ntollgate.limits:\n{limits}"))
+}
+
+fn descriptor(entries: &str) -> Descriptor {
+    let entry = |(key, value): (&str, &str)| Entry { key: key.into(), value: value.into() };
+    Descriptor {
+        entries: entries.split(',').filter_map(|it| it.split_once('=')).map(entry).collect(),
+        ..Default::default()
+    }
+}
+
+fn try_asking(node: &Node, request: RateLimitRequest) -> Result<RateLimitResponse, tonic::Code> {
+    let url = format!("http://127.0.0.1:{}", logged_port(node, "the rate limit service is at"));
+    let asking =
+        async { RateLimitServiceClient::connect(url).await.unwrap().should_rate_limit(request).await };
+    let answer = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(asking);
+    answer.map(tonic::Response::into_inner).map_err(|status| status.code())
+}
+
+fn request(hits_addend: u32, descriptors: &[Descriptor]) -> RateLimitRequest {
+    RateLimitRequest { domain: "edge".into(), descriptors: descriptors.into(), hits_addend }
+}
+
+fn ask(node: &Node, hits_addend: u32, descriptors: &[Descriptor]) -> RateLimitResponse {
+    try_asking(node, request(hits_addend, descriptors)).unwrap()
+}
+
+fn statuses(response: &RateLimitResponse) -> Vec<(Code, u32)> {
+    response.statuses.iter().map(|status| (status.code(), status.limit_remaining)).collect()
+}
+
+#[test]
+fn descriptors_are_charged_all_or_nothing() {
+    on_both_stores(|store| {
+        let node = start(
+            store,
+            "  user: {key: '{descriptor.user:lower}', rate: 10/day, rls.domain: edge}
+  search: {rate: 2/12h, burst: 5, rls: {domain: edge, match: {generic_key: search}}}
+  elsewhere: {rate: 1/day, burst: 0, rls.domain: other}",
+        );
+        let all = ["user=ANN", "generic_key=search", "generic_key=other"].map(descriptor);
+        let first = ask(&node, 3, &all);
+        assert_eq!((first.overall_code(), statuses(&first)), (Fine, vec![(Fine, 7), (Fine, 2), (Fine, 0)]));
+        let rate = first.statuses[1].current_limit.as_ref().unwrap();
+        assert_eq!((rate.name.as_str(), rate.requests_per_unit, rate.unit()), ("search", 4, Unit::Day));
+        assert_eq!(first.statuses[2].current_limit, None);
+
+        let second = ask(&node, 3, &all);
+        assert_eq!(
+            (second.overall_code(), statuses(&second)),
+            (OverLimit, vec![(Fine, 0), (OverLimit, 2), (Fine, 0)])
+        );
+        assert!((21_000..=21_600).contains(&second.statuses[1].duration_until_reset.unwrap().seconds));
+
+        let own = |value, is_negative_hits| Descriptor {
+            hits_addend: Some(UInt64Value { value }),
+            is_negative_hits,
+            ..descriptor("user=ann")
+        };
+        assert_eq!(statuses(&ask(&node, 9, &[own(0, false)])), [(Fine, 7)]);
+        assert_eq!(ask(&node, 0, &[own(4, false), own(4, false)]).overall_code(), OverLimit);
+        assert_eq!(statuses(&ask(&node, 9, &[own(5, false)])), [(Fine, 2)]);
+        ask(&node, 0, &[own(6, true)]);
+        eventually("the tokens are back", PATIENCE, || {
+            node.read("/api/limits/user/keys/ann")["remaining"] == 8
+        });
+    });
+}
+
+#[test]
+fn each_way_of_treating_the_excess_has_its_answer() {
+    let limit = |name| {
+        format!("  {name}: {{rate: 1/h, over-limit: {name}, rls: {{domain: edge, match.kind: {name}}}}}\n")
+    };
+    let node = start(
+        "",
+        &["shadow", "mark", "queue"].map(limit).concat().replace("t: queue", "t: queue, max-wait: 1h"),
+    );
+    let second = |kind| [(); 2].map(|()| ask(&node, 0, &[descriptor(kind)]))[1].clone();
+    let shadowed = second("kind=shadow");
+    assert_eq!((shadowed.overall_code(), shadowed.response_headers_to_add.len()), (Fine, 0));
+    assert_eq!(node.metric("tollgate_decisions_total{limit=\"shadow\",outcome=\"shadowed\"}"), 1);
+    let marked = second("kind=mark");
+    let header = &marked.request_headers_to_add[0];
+    assert_eq!((marked.overall_code(), &*header.key, &*header.value), (Fine, "x-ratelimit-exceeded", "mark"));
+    assert_eq!(second("kind=queue").overall_code(), OverLimit);
+}
+
+#[test]
+fn envoys_own_rate_beats_a_plan_but_not_a_keys_override() {
+    let node = start(
+        "",
+        "  user: {key: '{descriptor.user}', rate: 10/day, plan: '{descriptor.plan}', plans.gold.rate: 50/day,
+    overrides.vip.rate: 90/day, rls.domain: edge}",
+    );
+    let limit = Some(RateLimitOverride { requests_per_unit: 3, unit: Unit::Hour.into() });
+    let stated = |entries| Descriptor { limit, ..descriptor(entries) };
+    let answer =
+        ask(&node, 0, &[descriptor("user=a,plan=gold"), stated("user=b,plan=gold"), stated("user=vip")]);
+    assert_eq!(statuses(&answer), [(Fine, 49), (Fine, 2), (Fine, 89)]);
+    let rate = answer.statuses[1].current_limit.as_ref().unwrap();
+    assert_eq!((rate.requests_per_unit, rate.unit()), (3, Unit::Hour));
+}
+
+#[test]
+fn while_redis_hangs_each_limit_follows_its_policy() {
+    let redis = Redis::start();
+    let limit = |name| {
+        format!(
+            "  {name}: {{rate: 2/day, on-store-failure: {name}, rls: {{domain: edge, match.kind: {name}}}}}\n"
+        )
+    };
+    let node =
+        start(&redis_yaml(&redis).replace("10s", "100ms"), &["local", "allow", "deny"].map(limit).concat());
+    redis.freeze();
+    let passes = |kind| (0..4).filter(|_| ask(&node, 0, &[descriptor(kind)]).overall_code() == Fine).count();
+    assert_eq!(["kind=local", "kind=allow", "kind=deny"].map(passes), [2, 4, 0]);
+}
+
+#[test]
+fn a_call_that_is_too_large_or_has_no_token_is_an_error() {
+    let limit = "  all: {rate: 100/day, rls.domain: edge}";
+    let node = start("", limit);
+    assert_eq!(
+        try_asking(&node, request(0, &vec![descriptor("a=b"); 65])),
+        Err(tonic::Code::InvalidArgument)
+    );
+    assert_eq!(try_asking(&node, RateLimitRequest::default()), Err(tonic::Code::InvalidArgument));
+    assert!(try_asking(&node, request(0, &[descriptor(&format!("a={}", "b".repeat(300_000)))])).is_err());
+    assert_eq!(statuses(&ask(&node, 0, &[descriptor("a=b")])), [(Fine, 99)]);
+    let guarded = start("tollgate.admin.decide-token: ask\n", limit);
+    assert_eq!(try_asking(&guarded, request(0, &[])), Err(tonic::Code::Unauthenticated));
+}
+
+#[test]
+fn settings_that_cannot_work_are_named() {
+    assert_objects("tollgate.rls: {port: 1, address: 0.0.0.0}", "needs a token or TLS");
+    assert_eq!(objections("tollgate: {rls: {port: 1, address: 0.0.0.0}, admin.decide-token: a}"), None);
+    for (fields, words) in [
+        ("concurrency: 1, rls.domain: a", "does not say when a request ends"),
+        ("rate: 1/s, key: '{ip}', rls.domain: a", "no descriptor can give this key"),
+        ("rate: 1/s, key: '{descriptor.a}'", "the limit gets none"),
+        ("rate: 1/s, rls.match.a: b", "names no domain"),
+        ("rate: 1/s, rls.domain: a", "set tollgate.rls.port"),
+    ] {
+        assert_objects(&format!("tollgate.limits.a: {{{fields}}}"), words);
+    }
+}

@@ -1,0 +1,37 @@
+//! Spring's keys that Tollgate does not follow.
+
+use super::*;
+
+#[test]
+fn a_key_that_would_change_traffic_gets_a_warning() {
+    for setting in [
+        "server.server-header: edge",
+        "server.shutdown: immediate",
+        "server.netty.maxKeepAliveRequests: 100",
+        "management.server.ssl.key-store: a.p12",
+        "management.endpoint.health.group.edge.include: ping",
+        "management.tracing.sampling.probability: 1",
+        "management.zipkin.tracing.endpoint: http://127.0.0.1:1",
+        "spring.cloud.loadbalancer.zone: a",
+        "spring.cloud.loadbalancer.configurations: zone-preference",
+        "spring.cloud.loadbalancer.clients.orders.sticky-session.add-service-instance-cookie: true",
+        "spring.cloud.circuitbreaker.resilience4j.enabled: false",
+    ] {
+        assert_objects(setting, &format!("{} has no effect", setting.split_once(':').unwrap().0));
+    }
+    assert_objects("server.request.header.forwarded.strategy: native", "until a proxy is trusted");
+}
+
+#[test]
+fn one_that_asks_for_what_tollgate_does_gets_none() {
+    for setting in [
+        "server.shutdown: GRACEFUL",
+        "server.tomcat.threads.max: 9",
+        "management.tracing: {enabled: false, sampling.probability: 1}",
+        "management.otlp.metrics.export: {enabled: false, url: 'http://127.0.0.1:1'}",
+        "management.opentelemetry.tracing: {sampler: always_on, export.otlp.endpoint: 'http://127.0.0.1:1/v1/traces'}",
+        "spring.cloud.loadbalancer: {retry.enabled: false, cache.ttl: 5s, configurations: weighted}",
+    ] {
+        assert_eq!(objections(setting), None);
+    }
+}
