@@ -1,12 +1,13 @@
 //! The port of Envoy's rate limit service: gRPC, with one method.
 
 mod answer;
+mod request;
 
 use std::convert::Infallible;
 use std::pin::pin;
 use std::rc::Rc;
 
-use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
+use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse;
 use futures_util::future::LocalBoxFuture;
 use hyper::body::Incoming;
 use hyper::server::conn::http2::Builder;
@@ -17,6 +18,7 @@ use tonic::Status;
 use tonic::server::{Grpc, UnaryService};
 use tonic_prost::ProstCodec;
 
+use self::request::RateLimitRequest;
 use super::activity::Order;
 use super::connection::{Client, Stream};
 use super::worker::Worker;

@@ -14,7 +14,7 @@ use tollgate_config::Node;
 
 pub(crate) use self::resolvers::{KeyResolvers, bean_name};
 pub(crate) use self::source::Source;
-pub(crate) use self::template::{Hole, Part, Template};
+pub(crate) use self::template::{Entry, Hole, Part, Template};
 use crate::traffic::message::{Request, Stop};
 
 /// Names the bucket that a request is charged to. A closure from `&Request` to `Option<String>` is one.
@@ -119,7 +119,7 @@ impl Key {
         Ok(None)
     }
 
-    pub(crate) fn of_descriptor(&self, entries: &[(&str, &str)]) -> Option<CompactString> {
+    pub(crate) fn of_descriptor(&self, entries: &[Entry<'_>]) -> Option<CompactString> {
         self.templates().iter().find_map(|template| template.render_descriptor(entries))
     }
 

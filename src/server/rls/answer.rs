@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use envoy_types::pb::envoy::config::core::v3::HeaderValue as Header;
 use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descriptor::RateLimitOverride;
+use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::{
     Code, DescriptorStatus, RateLimit,
 };
-use envoy_types::pb::envoy::service::ratelimit::v3::{RateLimitRequest, RateLimitResponse};
 use envoy_types::pb::envoy::r#type::v3::RateLimitUnit;
 use envoy_types::pb::google::protobuf;
 use http::header::RETRY_AFTER;
@@ -16,9 +16,11 @@ use smallvec::SmallVec;
 use tollgate_limit::{Store, Window};
 use tonic::Status;
 
+use super::request::RateLimitRequest;
 use crate::limit::{self, Charge, Outcome, OverLimit, Paid, Queueing};
 use crate::routing::table::Table;
 use crate::traffic::limiting::{Ask, Descriptor, EXCEEDED, RequestLimit, ascii_name, retry_after};
+use crate::traffic::message::text_of;
 
 /// Of descriptors, and of the charges that they lead to.
 const MOST: usize = 64;
@@ -48,14 +50,15 @@ pub(super) async fn to(
     if request.domain.is_empty() {
         return Err(Status::invalid_argument("the domain is empty"));
     }
+    let domain = text_of(&request.domain);
     let (mut origins, mut charges) = (SmallVec::<[Origin<'_>; 4]>::new(), Vec::new());
     for (position, sent) in request.descriptors.iter().enumerate().take(MOST) {
         let entries: SmallVec<[_; 4]> =
-            sent.entries.iter().map(|entry| (&*entry.key, &*entry.value)).collect();
+            sent.entries.iter().map(|entry| (text_of(&entry.key), text_of(&entry.value))).collect();
         let for_all = Some(request.hits_addend.into()).filter(|hits| *hits > 0);
         let (hits, rate) =
             (sent.hits_addend.map(|hits| hits.value).or(for_all), sent.limit.and_then(stated_rate));
-        let descriptor = Descriptor { domain: &request.domain, entries: &entries, hits, rate };
+        let descriptor = Descriptor { domain: &domain, entries: &entries, hits, rate };
         for limit in &table.rls_limits {
             let Some(ask) = limit.ask_for(&descriptor) else { continue };
             let (cost, returned) = if sent.is_negative_hits { (0, ask.cost) } else { (ask.cost, 0) };

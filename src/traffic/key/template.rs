@@ -8,6 +8,9 @@ use super::modifier::Modifier;
 use super::{Source, body};
 use crate::traffic::message::{Failure, Request};
 
+/// A name and a value in one of Envoy's descriptors.
+pub(crate) type Entry<'e> = (Cow<'e, str>, Cow<'e, str>);
+
 #[derive(Debug, Clone)]
 pub(crate) struct Template {
     parts: Vec<Part>,
@@ -122,14 +125,14 @@ impl Template {
     }
 
     /// Only the descriptor's entries and plain text have values here.
-    pub(super) fn render_descriptor(&self, entries: &[(&str, &str)]) -> Option<CompactString> {
-        let find = |(source, modifiers): &(Source, Vec<Modifier>)| {
+    pub(super) fn render_descriptor<'t>(&'t self, entries: &'t [Entry<'_>]) -> Option<CompactString> {
+        let find = |(source, modifiers): &'t (Source, Vec<Modifier>)| {
             let value = match source {
-                Source::Literal(text) => text,
-                Source::Descriptor(name) => entries.iter().find(|entry| entry.0 == name)?.1,
+                Source::Literal(text) => text.as_str(),
+                Source::Descriptor(name) => &entries.iter().find(|entry| entry.0 == *name)?.1,
                 _ => return None,
             };
-            modified(value.into(), modifiers).ok()?.map(|value| Cow::Owned(value.into_owned()))
+            modified(value.into(), modifiers).ok()?
         };
         self.render_with(|Hole(choices)| Ok(choices.iter().find_map(find))).ok()?
     }

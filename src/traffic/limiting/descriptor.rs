@@ -8,7 +8,7 @@ use tollgate_limit::Window;
 use super::{AlgorithmKind, Ask, Cost, Definition, Numbers, RequestLimit, WrittenRate};
 use crate::base::setting::Context;
 use crate::limit::{TierChoice, parse_cost};
-use crate::traffic::key::{Key, Source, Template};
+use crate::traffic::key::{Entry, Key, Source, Template};
 
 #[derive(Clone)]
 pub(crate) struct Selector {
@@ -19,7 +19,7 @@ pub(crate) struct Selector {
 /// What Envoy says of one request.
 pub(crate) struct Descriptor<'d> {
     pub(crate) domain: &'d str,
-    pub(crate) entries: &'d [(&'d str, &'d str)],
+    pub(crate) entries: &'d [Entry<'d>],
     pub(crate) hits: Option<u64>,
     /// In place of the limit's own.
     pub(crate) rate: Option<(u64, Window)>,
@@ -76,7 +76,11 @@ impl RequestLimit {
     pub(crate) fn ask_for(&self, descriptor: &Descriptor<'_>) -> Option<Ask> {
         let (definition, entries) = (&self.definition, descriptor.entries);
         let selector = definition.rls.as_ref().filter(|selector| selector.domain == descriptor.domain)?;
-        selector.entries.iter().all(|(name, value)| entries.contains(&(name, value))).then_some(())?;
+        selector
+            .entries
+            .iter()
+            .all(|(name, value)| entries.contains(&(name.into(), value.into())))
+            .then_some(())?;
         let key = self.key.of_descriptor(entries)?;
         let plan = definition.plan.as_ref().and_then(|plan| plan.of_descriptor(entries));
         let choice = match self.policy.choose_tier(&key, plan.as_deref()) {

@@ -33,7 +33,7 @@ fn shared(upstream: &Upstream) -> String {
 #[test]
 fn envoy_and_a_route_on_another_node_share_one_bucket() {
     let (upstream, redis) = (Upstream::start(), Redis::start());
-    let limits = "    all: {rate: 20/day, cost: 2, rls.domain: edge}\n";
+    let limits = "    all: {rate: 40/day, cost: 2, rls.domain: edge}\n";
     let yaml = format!("{}{}{limits}", redis_yaml(&redis), shared(&upstream));
     let nodes = [Node::start(&yaml), Node::start(&yaml)];
     let envoy = Envoy::start(&nodes[0], &upstream, |settings| settings);
@@ -42,7 +42,7 @@ fn envoy_and_a_route_on_another_node_share_one_bucket() {
     let reply = envoy.call("张三").send();
     assert_eq!((reply.status, reply.header("x-ratelimit-remaining")), (200, "1".into()));
     let standing = reply.header("ratelimit");
-    assert!(standing.contains("\"search\";r=1;") && standing.contains("\"all\";r=18;"), "{standing}");
+    assert!(standing.contains("\"search\";r=1;") && standing.contains("\"all\";r=38;"), "{standing}");
     assert_eq!(envoy.call("张三").statuses(2), [200, 429]);
     assert!(
         (21_000..=21_600).contains(&envoy.call("张三").send().header("retry-after").parse::<u32>().unwrap())
@@ -52,7 +52,7 @@ fn envoy_and_a_route_on_another_node_share_one_bucket() {
         at_once(12, |_| envoy.call("bob").status()).iter().filter(|status| **status == 200).count(),
         4
     );
-    assert_eq!(nodes[1].read("/api/limits/all/keys/all")["remaining"], 8);
+    assert_eq!(nodes[1].read("/api/limits/all/keys/all")["remaining"], 28);
 
     nodes[0].put("/api/limits/search/keys/eve/override", serde_json::json!({"blocked": true}));
     assert_eq!(envoy.call("eve").status(), 429);
@@ -80,7 +80,10 @@ server: {{http2.enabled: false, ssl: {{certificate: {certificate:?}, certificate
         name: tls
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
-          common_tls_context: {{alpn_protocols: [h2], validation_context: {{trusted_ca: {{filename: {authority:?}}}}}}}"
+          common_tls_context:
+            alpn_protocols: [h2]
+            tls_params: {{tls_maximum_protocol_version: TLSv1_3}}
+            validation_context: {{trusted_ca: {{filename: {authority:?}}}}}"
             )
     });
     assert_eq!(envoy.call("ann").statuses(5), [200, 200, 200, 200, 429]);
