@@ -101,7 +101,8 @@ local reply = { pack('<d', now) .. outcome }
 for index = 1, bucket_keys do
   local state, seen = states[index], only_seen[index]
   local life = resets[index]
-  if state and life < last_rules[index].keep and (life > 0 or (stored[index] or last_rules[index].tenant) and not wiped[index]) then
+  local is_known = state and (stored[index] or last_rules[index].tenant) and not wiped[index]
+  if state and life < last_rules[index].keep and (life > 0 or is_known) then
     life = last_rules[index].keep
   end
   reply[index + 1] = state and save_state(index, last_rules[index], state, life) or seen and encode(seen) or ''
