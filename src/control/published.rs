@@ -42,7 +42,7 @@ impl Published {
         };
         let known: Vec<_> = names.iter().filter_map(newest).collect();
         if !is_answered && known.len() < names.len() && self.settings.is_required() {
-            let why = "the server does not answer; begin the import with optional:, and remove any fail-fast, to go on without it";
+            let why = "the server does not answer; to go on without it, write optional:nacos: or optional:configserver: and no fail-fast";
             return Err(Error::while_doing(format!("read {}", names.join(", ")))(why));
         }
         Ok(known)

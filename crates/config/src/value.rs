@@ -61,8 +61,13 @@ impl<'a> Value<'a> {
         &self.text
     }
 
-    /// The text, unless a placeholder in it has no value, which is reported. For secrets and addresses.
+    /// The text, unless it is encrypted or has a placeholder with no value, which is reported. For secrets and addresses.
     pub fn resolved(&self) -> Option<&str> {
+        if self.text.starts_with("{cipher}") {
+            let help = "have the Config Server decrypt it, or pass it in an environment variable";
+            self.error(format!("{} is still encrypted", self.name()), help);
+            return None;
+        }
         let Some(name) = self.unresolved.as_ref().filter(|_| self.text.contains("${")) else {
             return Some(&self.text);
         };

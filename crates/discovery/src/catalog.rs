@@ -63,7 +63,6 @@ pub struct Catalog {
     pub(crate) eureka: Services,
     /// By virtual address, in upper case.
     pub(crate) eureka_addresses: Services,
-    /// By name, in lower case.
     pub(crate) consul: Services,
     /// Nacos's public namespace, where it stands in for services that are found nowhere else.
     pub(crate) nacos_public: Services,
@@ -77,7 +76,9 @@ impl Catalog {
             self.nacos.get(service),
             self.eureka_addresses.get(&upper),
             self.eureka.get(&upper),
-            self.consul.get(&service.to_lowercase()),
+            self.consul
+                .get(service)
+                .or_else(|| self.consul.iter().find(|it| it.0.eq_ignore_ascii_case(service)).map(|it| it.1)),
             self.nacos_public.get(service),
         ];
         found.into_iter().flatten().find(|instances| serves(instances)).map_or(&[], |instances| instances)

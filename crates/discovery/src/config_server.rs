@@ -7,11 +7,11 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tollgate_config::{Node, Value};
 
 use crate::documents::{Document, Format, State};
-use crate::keys::{Secret, flag, text};
+use crate::keys::{self, Secret, flag, text};
 use crate::outage::Outage;
 use crate::server::{Server, basic_authorization, escaped};
 use crate::transport::Error;
@@ -77,14 +77,14 @@ impl ConfigServer {
         let imported: Vec<_> = imports.iter().flat_map(|(urls, _)| urls.split(',')).collect();
         let query = imported.first().and_then(|url| Some(url.text().split_once('?')?.1)).unwrap_or_default();
         let option = |name| query.split('&').find_map(|pair| pair.strip_prefix(name));
-        let attempts = node.get("retry.max-attempts").value().and_then(|count| count.number(1..=1000));
+        let attempts = node.get("retry.max-attempts").value().and_then(|count| count.number(1..=60));
         let number =
             |name| node.get(name).value().and_then(|time| time.duration()).filter(|time| !time.is_zero());
         let header =
             |(name, node): (String, Node<'_>)| Some((name, Secret(node.value()?.resolved()?.into())));
         let token = text(&node, "token").map(|token| ("x-config-token".into(), Secret(token)));
         let active = Some(root.properties().profiles().join(",")).filter(|active| !active.is_empty());
-        Some(Self {
+        let server = Self {
             servers: read_servers(&node, &imported),
             application: text(&node, "name")
                 .or_else(|| text(root, "spring.application.name"))
@@ -101,7 +101,12 @@ impl ConfigServer {
                 .then(|| number("watch.delay").unwrap_or(Duration::from_secs(30))),
             attempts: option("max-attempts=").and_then(|count| count.parse().ok()).or(attempts).unwrap_or(1),
             required: required || option("fail-fast=") == Some("true"),
-        })
+        };
+        ["username", "request-connect-timeout", "allow-override"]
+            .iter()
+            .for_each(|name| node.get(name).accept());
+        keys::warn_of_misspellings(&node.without("retry"));
+        Some(server)
     }
 
     pub(crate) fn name(&self) -> String {
@@ -109,34 +114,42 @@ impl ConfigServer {
     }
 
     pub(crate) async fn follow(self, state: watch::Sender<State>, asked: Arc<Notify>) {
-        let (mut outage, mut attempts) = (Outage::new("the Config Server", Duration::ZERO), 0_u32);
+        let (mut outage, mut failures) = (Outage::new("the Config Server", Duration::ZERO), 0_u32);
+        let mut may_be_empty = true;
         loop {
-            attempts = attempts.saturating_add(1);
-            let Some(text) = self.ask_each(&mut outage).await else {
-                if attempts == self.attempts.max(1) && *state.borrow() == State::Starting {
+            let Some(text) = self.ask_each(&mut outage, may_be_empty).await else {
+                failures = failures.saturating_add(1);
+                if failures >= self.attempts && *state.borrow() == State::Starting {
                     state.send_replace(State::Unreachable);
                 }
-                sleep(RETRY_AFTER).await;
+                let pause = RETRY_AFTER * (failures.saturating_sub(self.attempts) + 1).min(10);
+                may_be_empty |= timeout(pause, asked.notified()).await.is_ok();
                 continue;
             };
-            let read = State::Read(vec![Document {
-                name: self.name(),
-                format: Format::Yaml,
-                text,
-                sentinel_source: None,
-            }]);
+            let is_empty = text.is_empty();
+            let document = Document { name: self.name(), format: Format::Yaml, text, sentinel_source: None };
+            let read = State::Read(vec![document]);
             if *state.borrow() != read {
+                if is_empty {
+                    tracing::warn!("the server has nothing for {}", self.name());
+                }
                 state.send_replace(read);
             }
-            let _ = timeout(self.interval.unwrap_or(Duration::MAX), asked.notified()).await;
+            // Files that vanish take their secrets and access rules along, so that is believed only when asked for.
+            let is_asked = timeout(self.interval.unwrap_or(Duration::MAX), asked.notified()).await.is_ok();
+            (may_be_empty, failures) = (is_empty || is_asked, 0);
         }
     }
 
-    async fn ask_each(&self, outage: &mut Outage) -> Option<String> {
+    async fn ask_each(&self, outage: &mut Outage, may_be_empty: bool) -> Option<String> {
         let mut failure = None;
         for server in &self.servers {
             for label in &self.labels {
                 match self.fetch(server, label).await {
+                    Ok(text) if text.is_empty() && !may_be_empty => {
+                        failure =
+                            Some((server, Error::Unreadable("it is empty; send SIGHUP if that is meant")));
+                    }
                     Ok(text) => {
                         outage.answered(&server.address);
                         return Some(text);
@@ -167,7 +180,12 @@ impl ConfigServer {
             serde_json::from_slice(&answer).map_err(|_| Error::Unreadable("it has no property sources"))?;
         let document = |PropertySource { mut source }| {
             source.retain(|key, _| !SPENT_KEYS.iter().any(|spent| key.starts_with(spent)));
-            format!("---\n{:#}\n", Json::Object(source))
+            // So the server names what it could not decrypt. Whoever reads such a secret reports it.
+            let restore = |(key, value): (String, Json)| match key.strip_prefix("invalid.") {
+                Some(key) if value == "<n/a>" => (key.into(), "{cipher}".into()),
+                _ => (key, value),
+            };
+            format!("---\n{:#}\n", Json::from_iter(source.into_iter().map(restore)))
         };
         Ok(environment.property_sources.into_iter().rev().map(document).collect())
     }

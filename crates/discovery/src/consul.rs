@@ -2,18 +2,19 @@
 
 mod health;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use http::HeaderValue;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, timeout};
 use tollgate_config::Node;
 
-use crate::catalog::{self, MAX_SERVICES, Services};
+use crate::catalog::{self, Instance, MAX_SERVICES, Services};
 use crate::keys::{self, Secret, flag, text};
 use crate::outage::Outage;
 use crate::registry::{Feed, Progress, Wanted};
@@ -25,6 +26,7 @@ const DOUBT: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(5);
 /// The indexes say nothing of other datacenters, or of a changed token.
 const REFETCH_AFTER: Duration = Duration::from_secs(30);
+const RETRY_AFTER: Duration = Duration::from_secs(5);
 const AT_ONCE: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,18 +43,22 @@ pub(crate) struct Consul {
     datacenters: BTreeMap<String, String>,
 }
 
+type Answers = Vec<(String, Result<Arc<[Instance]>, Error>)>;
+
 /// What the last fetch went by.
 struct Fetched {
     wanted: Wanted,
     indexes: [Option<HeaderValue>; 2],
-    at: Instant,
+    good_until: Instant,
 }
 
 impl Consul {
     pub(crate) fn read(root: &Node<'_>) -> Option<Self> {
         let node = root.get("spring.cloud.consul");
         let discovery = node.get("discovery");
-        if !node.exists() || [&node, &discovery].iter().any(|node| flag(node, "enabled") == Some(false)) {
+        if !node.without("config").exists()
+            || [&node, &discovery].iter().any(|node| flag(node, "enabled") == Some(false))
+        {
             return None;
         }
         let (scheme, host) = (
@@ -103,6 +109,8 @@ impl Consul {
             datacenters: by_service("datacenters"),
         };
         keys::warn_of_registration(&discovery, "register");
+        ["port", "scheme", "tags", "deregister"].iter().for_each(|own| discovery.get(own).accept());
+        keys::warn_of_misspellings(&discovery);
         Some(consul)
     }
 
@@ -111,14 +119,12 @@ impl Consul {
         loop {
             let wanted = feed.wanted.borrow_and_update().clone();
             let progress = match self.fetch_changes(&wanted, &mut last).await {
-                Ok(services) => {
+                Ok(answers) => {
                     outage.answered(&self.server.address);
-                    if let Some(mut services) = services {
+                    if let Some(answers) = answers {
+                        let doubts = outage.doubts_absence();
                         catalog::edit(&feed.catalog, |catalog| {
-                            if outage.doubts_absence() {
-                                catalog::keep_known(&mut services, &catalog.consul);
-                            }
-                            catalog.consul = services;
+                            catalog.consul = merge(answers, &catalog.consul, doubts)
                         });
                     }
                     Progress::Answered(wanted)
@@ -141,7 +147,7 @@ impl Consul {
         &self,
         wanted: &Wanted,
         last: &mut Option<Fetched>,
-    ) -> Result<Option<Services>, Error> {
+    ) -> Result<Option<Answers>, Error> {
         if *wanted == Wanted::default() {
             return Ok(None);
         }
@@ -149,7 +155,7 @@ impl Consul {
             tokio::try_join!(self.get("catalog/services?".into()), self.get("health/state/warning?".into()))?;
         let indexes = [catalog.0, checks.0];
         let is_current = |last: &Fetched| {
-            last.indexes == indexes && last.wanted == *wanted && last.at.elapsed() < REFETCH_AFTER
+            last.indexes == indexes && last.wanted == *wanted && Instant::now() < last.good_until
         };
         if last.as_ref().is_some_and(is_current) {
             return Ok(None);
@@ -157,16 +163,20 @@ impl Consul {
         let listed: BTreeMap<String, IgnoredAny> = serde_json::from_slice(&catalog.1)
             .map_err(|_| Error::Unreadable("it is not a list of services"))?;
         let listed = listed.keys().filter(|name| wanted.all && *name != "consul");
-        let names: BTreeSet<_> =
-            wanted.names.iter().chain(listed).take(MAX_SERVICES).map(|name| name.to_lowercase()).collect();
-        let fetching = stream::iter(names).map(|name| async move {
-            let answer = self.get(self.query_for(&name)).await?.1;
-            let instances = health::parse(&answer, self.only_passing);
-            Ok::<_, Error>((name, instances.ok_or(Error::Unreadable("it is not a list of instances"))?))
-        });
-        let services = fetching.buffer_unordered(AT_ONCE).try_collect().await?;
-        *last = Some(Fetched { wanted: wanted.clone(), indexes, at: Instant::now() });
-        Ok(Some(services))
+        // Each once, and spelt as Consul lists it.
+        let names = wanted.names.iter().chain(listed).take(MAX_SERVICES);
+        let names: BTreeMap<_, _> = names.map(|name| (name.to_lowercase(), name.clone())).collect();
+        let fetching =
+            stream::iter(names).map(|(lower, name)| async move { (name, self.fetch_service(&lower).await) });
+        let answers: Answers = fetching.buffer_unordered(AT_ONCE).collect().await;
+        let life = if answers.iter().all(|answer| answer.1.is_ok()) { REFETCH_AFTER } else { RETRY_AFTER };
+        *last = Some(Fetched { wanted: wanted.clone(), indexes, good_until: Instant::now() + life });
+        Ok(Some(answers))
+    }
+
+    async fn fetch_service(&self, service: &str) -> Result<Arc<[Instance]>, Error> {
+        let answer = self.get(self.query_for(service)).await?.1;
+        health::parse(&answer, self.only_passing).ok_or(Error::Unreadable("it is not a list of instances"))
     }
 
     fn query_for(&self, service: &str) -> String {
@@ -188,6 +198,28 @@ impl Consul {
             self.server.address.fetch_with_headers(request, String::new(), PATIENCE).await?;
         Ok((headers.remove("x-consul-index"), body))
     }
+}
+
+/// A service keeps what was known of it if it cannot be read, or if a restarted Consul may only have forgotten it.
+fn merge(answers: Answers, known: &Services, doubts_absence: bool) -> Services {
+    let mut services = if doubts_absence { known.clone() } else { Services::new() };
+    let mut failure = None;
+    for (name, answer) in answers {
+        match answer {
+            Ok(instances) if instances.is_empty() => {}
+            Ok(instances) => _ = services.insert(name, instances),
+            Err(error) => {
+                services.extend(known.get(&name).map(|instances| (name.clone(), instances.clone())));
+                failure = Some((name, error));
+            }
+        }
+    }
+    if let Some((name, error)) = failure {
+        tracing::warn!(
+            "cannot read the service {name} from Consul: {error}; what it last said stays in force"
+        );
+    }
+    services
 }
 
 impl fmt::Display for Consul {

@@ -54,6 +54,7 @@ impl Verifier {
         let [issuer, key_set, public_key] =
             ["issuer-uri", "jwk-set-uri", "public-key-location"].map(|name| spring.get(name).value());
         let [secret, encoded] = ["secret", "secret-base64"].map(|name| own.get(name).value());
+        secret.iter().chain(&encoded).for_each(|secret| _ = secret.resolved());
         let given: Vec<_> = [&secret, &encoded, &key_set, &public_key].into_iter().flatten().collect();
         if let [used, unused, ..] = given[..] {
             unused.warn(

@@ -36,6 +36,10 @@ impl Entry {
         self.checks.iter().flatten().any(check)
     }
 
+    fn is_in_maintenance(&self) -> bool {
+        self.has(|check| check.id == "_node_maintenance" || check.id.starts_with("_service_maintenance"))
+    }
+
     fn is_critical(&self) -> bool {
         self.has(|check| check.status == "critical")
     }
@@ -44,16 +48,12 @@ impl Entry {
 /// Unless `only_passing`, Spring minds no check. So failing instances still serve where there is no other.
 pub(super) fn parse(answer: &[u8], only_passing: bool) -> Option<Arc<[Instance]>> {
     let mut entries: Vec<Entry> = serde_json::from_slice(answer).ok()?;
-    let is_maintenance = |check: &Check| {
-        ["_node_maintenance", "_service_maintenance"].iter().any(|id| check.id.starts_with(id))
-    };
-    entries.retain(|entry| entry.service.port > 0 && !entry.has(is_maintenance));
+    entries.retain(|entry| entry.service.port > 0);
     let all_fail = entries.iter().all(Entry::is_critical);
     let instance = |entry: Entry| {
-        let healthy = if only_passing {
-            !entry.has(|check| check.status != "passing")
-        } else {
-            all_fail || !entry.is_critical()
+        let healthy = match only_passing {
+            true => !entry.has(|check| check.status != "passing"),
+            false => !entry.is_critical() || all_fail && !entry.is_in_maintenance(),
         };
         let (Place { address, port, meta }, node) = (entry.service, entry.node.address);
         let metadata = meta.unwrap_or_default();

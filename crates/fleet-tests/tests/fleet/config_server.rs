@@ -61,6 +61,10 @@ spring.config.import: 'configserver:http://127.0.0.1:{},{url}'",
     early.hang_up();
     early.await_route("/asked", backend.port, "/asked");
 
+    gateway.logs("send SIGHUP if that is meant", || {
+        fs::rename(folder.path(), folder.path().with_extension("gone")).unwrap()
+    });
+    gateway.logs("answers", || fs::rename(folder.path().with_extension("gone"), folder.path()).unwrap());
     gateway.logs("what it last said stays in force", || drop(server));
     gateway.hang_up();
     assert_eq!(gateway.get("/changed").0, 200);

@@ -47,10 +47,11 @@ fn services_are_routed_by_their_checks_and_tags_and_kept_through_a_restart() {
         "spring.cloud.consul:
   host: 127.0.0.1
   port: {}
-  discovery: {{acl-token: root, catalog-services-watch-delay: 100, server-list-query-tags.orders: '线上 a&b'}}
+  discovery:
+    {{acl-token: root, catalog-services-watch-delay: 100, server-list-query-tags.orders: '线上 a&b', datacenters.far: none}}
 spring.cloud.gateway:
   discovery.locator.enabled: true
-  routes: [{{uri: 'lb://ORDERS', predicates: [Path=/shop/**]}}]",
+  routes: [{{uri: 'lb://ORDERS', predicates: [Path=/shop/**]}}, {{uri: 'lb://far', predicates: [Path=/far]}}]",
         consul.0
     ));
     assert_eq!(gateway.get("/shop").0, 503);
@@ -58,17 +59,15 @@ spring.cloud.gateway:
     consul.register("orders", other.port, "other", "passing");
     consul.register("orders", first.port, "线上 a&b", "passing");
     consul.register("orders", second.port, "线上 a&b", "critical");
-    consul.register("users", users.port, "", "critical");
-    gateway.await_route("/users/7", users.port, "/7");
+    consul.register("Users", users.port, "", "critical");
+    gateway.await_route("/Users/7", users.port, "/7");
     gateway.await_route("/orders/7", first.port, "/7");
 
     let load = Load::start(gateway.port, "/shop");
     load.run_for(50);
     assert_eq!(second.served(), 0);
-    let changed = std::time::Instant::now();
     consul.put(&format!("agent/check/pass/{}", second.port), &Value::Null);
     gateway.await_route("/shop", second.port, "/shop");
-    assert!(changed.elapsed().as_secs() < 20, "only the periodic fetch saw the check change");
     consul.put(&format!("agent/service/maintenance/{}?enable=true", first.port), &Value::Null);
     eventually("the first gets nothing", PATIENCE, || {
         let before = first.served();
@@ -76,9 +75,25 @@ spring.cloud.gateway:
         first.served() == before
     });
 
-    gateway.logs("what it last said stays in force", || drop(process));
+    gateway.logs("cannot use Consul", || drop(process));
     let mut restarted = None;
-    gateway.logs("answers", || restarted = Some(consul.start()));
+    gateway.logs(" answers", || restarted = Some(consul.start()));
     load.run_for(100);
     assert_eq!((gateway.get("/orders/7").1, other.served()), (format!("{} /7", second.port), 0));
+}
+
+#[test]
+fn a_check_that_changes_is_seen_without_a_periodic_fetch() {
+    let (consul, backend) = (Consul(free_port()), Backend::start());
+    let _process = consul.start();
+    consul.register("orders", backend.port, "", "warning");
+    let gateway = Gateway::start(&format!(
+        "spring.cloud.consul: {{host: 127.0.0.1, port: {}, discovery: {{acl-token: root, query-passing: true}}}}
+tollgate.routes: [{{uri: 'lb://orders', predicates: [Path=/**]}}]",
+        consul.0
+    ));
+    for (verdict, status) in [("pass", 200), ("fail", 503), ("pass", 200)] {
+        consul.put(&format!("agent/check/{verdict}/{}", backend.port), &Value::Null);
+        eventually(verdict, std::time::Duration::from_secs(20), || gateway.get("/").0 == status);
+    }
 }
