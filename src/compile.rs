@@ -94,6 +94,8 @@ pub(crate) struct Report {
     pub(crate) declarations: String,
     /// Whether the project's Java has been accounted for.
     pub(crate) is_imported: bool,
+    /// Whether all its routes are under `tollgate`, so that it need not come from Spring at all.
+    pub(crate) is_native: bool,
 }
 
 impl Report {
@@ -188,7 +190,9 @@ impl Blueprint {
             .collect();
         let files = [properties.files(), &context.files.take()].concat();
         let inputs = Inputs { files, documents, registry, wanted };
-        let report = Report { problems, declarations, is_imported };
+        let is_native =
+            context.own_routes.exists() && !context.listed_routes.exists() && !context.gateway.exists();
+        let report = Report { problems, declarations, is_imported, is_native };
         Compiled { table, settings, log, inputs, report }
     }
 

@@ -6,5 +6,5 @@ mod timeline;
 mod tracer;
 
 pub(crate) use self::span::{Attribute, Kind, Span};
-pub(crate) use self::timeline::Timeline;
+pub(crate) use self::timeline::{Attempt, Timeline};
 pub(crate) use self::tracer::{Collector, Tracer};

@@ -125,7 +125,7 @@ fn write_text(
             line(format!("open to anyone, since they have no ForwardAuth: {}", ids.join(", ")))?;
         }
     }
-    if !report.is_imported {
+    if !report.is_imported && !report.is_native {
         writeln!(out, "\n{REMINDER}")?;
     }
     writeln!(

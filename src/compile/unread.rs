@@ -25,6 +25,7 @@ const ROWS: &[Row] = &[
     ("server.netty.h2c-max-content-length", &[], "HTTP/2 without TLS needs a client that begins with it"),
     ("server.netty.validate-headers", &["true"], "headers are always checked"),
     ("server.request.header.forwarded", &["false"], "see tollgate.trusted-proxies"),
+    ("server.compression", &["false"], "write server.compression.enabled: true"),
     ("server.reactive.session", &[], "Tollgate keeps no sessions"),
     ("server.error.include-exception", &["false"], PLAIN_ERRORS),
     ("server.error.include-stacktrace", &["never"], PLAIN_ERRORS),
@@ -90,8 +91,11 @@ fn warn_of(parent: &Node<'_>, (name, alike, instead): &Row) {
         |switch: &str| node.get(switch).flatten().values().any(|it| it.text().eq_ignore_ascii_case("false"));
     let unread = node.unread();
     let differs = unread.iter().find(|(value, _)| !alike.contains(&&*value.text().trim().to_lowercase()));
-    if let Some((value, _)) = differs.filter(|_| !is_off("enabled") && !is_off("export.enabled")) {
-        value.warn(format!("{} has no effect in Tollgate", value.name()), *instead);
+    if let Some((value, nearest)) = differs.filter(|_| !is_off("enabled") && !is_off("export.enabled")) {
+        value.warn(
+            format!("{} has no effect in Tollgate", value.name()),
+            nearest.as_ref().map_or(instead.to_string(), |it| format!("did you mean {it}?")),
+        );
     }
     node.accept();
 }

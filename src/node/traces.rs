@@ -17,7 +17,7 @@ use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{self as otlp, ResourceSpans, ScopeSpans};
 use prost::Message;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::base::log::Occasional;
 use crate::base::trace::{Attribute, Collector, Kind, Span, Tracer};
@@ -25,17 +25,22 @@ use crate::node::process::Process;
 use crate::traffic::upstream::{self, Client, Destination};
 
 const MAX_ANSWER: usize = 64 << 10;
-/// Also how often it looks whether a reload has switched tracing on.
+/// Also how often it looks for a reload.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) async fn keep_sending_spans(process: Arc<Process>) {
+    let mut last = Instant::now();
     loop {
-        let tracer = process.table.load().tracer.clone();
-        if let Some(tracer) = &tracer {
-            let _ = timeout(tracer.delay, tracer.queue.has_batch.notified()).await;
-        }
-        if tracer.is_none() || !send_queued(&process).await {
+        let Some(tracer) = process.table.load().tracer.clone() else {
             sleep(PAUSE).await;
+            continue;
+        };
+        let has_batch = timeout(tracer.delay.min(PAUSE), tracer.queue.has_batch.notified()).await.is_ok();
+        if has_batch || last.elapsed() >= tracer.delay {
+            last = Instant::now();
+            if !send_queued(&process).await {
+                sleep(PAUSE).await;
+            }
         }
     }
 }

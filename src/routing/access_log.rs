@@ -112,9 +112,8 @@ impl AccessLog {
     }
 
     /// A segment that a limit takes its key from is a key too.
-    fn masked_path(&self, request: &Request) -> CompactString {
-        let names = request.ledger.charges.iter().flat_map(|charge| &charge.policy.key_variables);
-        let keys = names.filter_map(|name| request.variable(name));
+    fn masked_path(&self, request: &Request, table: &Table) -> CompactString {
+        let keys = table.key_variables(request).filter_map(|name| request.variable(name));
         let keys: Vec<_> = keys.flat_map(|key| key.split('/')).filter(|key| !key.is_empty()).collect();
         if keys.is_empty() {
             return request.arrived.path().into();
@@ -149,7 +148,7 @@ impl Visit<'_> {
             ip: Some(request.client_ip()),
             method: Some(request.method.as_str().into()),
             host: request.site.host.as_ref().and_then(|host| host.to_str().ok()).map(Into::into),
-            path: Some(self.log.masked_path(request)),
+            path: Some(self.log.masked_path(request, table)),
             route: route.map(|route| route.id.as_str().into()),
             status: status.map_or(CLIENT_LEFT, |status| status.as_u16()),
             proxied: request.ledger.is_delivered(),

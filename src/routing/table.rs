@@ -88,6 +88,13 @@ impl Table {
         )
     }
 
+    /// The path variables that are keys, whether or not their limit got to see this request.
+    pub(crate) fn key_variables<'t>(&'t self, request: &'t Request) -> impl Iterator<Item = &'t String> {
+        let of_route = request.route.iter().flat_map(|&position| &self.routes.all[position].limits);
+        let charged = request.ledger.charges.iter().map(|charge| &*charge.policy);
+        of_route.map(|limit| &limit.policy).chain(charged).flat_map(|policy| &policy.key_variables)
+    }
+
     /// Every service and fixed address that a route sends to, with its instances.
     pub(crate) fn upstreams(&self) -> IndexMap<String, Vec<Instance>> {
         let mut upstreams = IndexMap::new();

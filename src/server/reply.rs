@@ -118,13 +118,18 @@ fn name_span(request: &Request, status: Option<StatusCode>, table: &Table) {
     let Some(timeline) = &request.timeline else { return };
     timeline.describe(|span| {
         let route = request.route.map(|position| table.routes.all[position].id.as_str());
-        // A path with a key in it is a secret.
-        let shows_path = request.ledger.charges.iter().all(|charge| charge.policy.key_variables.is_empty());
+        // A path with a key in it is a secret, and so may be a session's id after a semicolon.
+        let path = request
+            .arrived
+            .path()
+            .split(';')
+            .next()
+            .filter(|_| table.key_variables(request).next().is_none());
         let attributes = [
             ("http.request.method", Some(request.method.as_str().into())),
             ("http.response.status_code", status.map(|status| status.as_u16().into())),
             ("error.type", status.is_none().then(|| "cancelled".into())),
-            ("url.path", shows_path.then(|| request.arrived.path().into())),
+            ("url.path", path.map(Into::into)),
             ("client.address", Some(request.client_ip().to_string().as_str().into())),
             ("tollgate.route", route.map(Into::into)),
             ("tollgate.request_id", Some(request.id().into())),

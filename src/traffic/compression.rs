@@ -21,6 +21,8 @@ use crate::traffic::message::{Body, BoxError, Request, Response, split_unquoted}
 const USUAL_TYPES: &str = "text/html text/xml text/plain text/css text/javascript application/javascript application/json application/xml";
 /// Whatever the list says, since each event or message must reach its reader as it is.
 const STREAMS: [&str; 2] = ["text/event-stream", "application/grpc"];
+/// Headers that would be wrong afterwards.
+const OF_THESE_BYTES: [&str; 4] = ["content-encoding", "content-digest", "repr-digest", "digest"];
 /// For each worker. Each takes about 300 KB, and responses past them go as they are.
 const MAX_ENCODERS: usize = 128;
 const LEVEL: flate2::Compression = flate2::Compression::new(3);
@@ -44,7 +46,7 @@ pub(crate) enum Coding {
 
 impl Compression {
     pub(crate) fn read(node: &Node<'_>) -> Option<Self> {
-        flag(&node.get("enabled")).filter(|is_on| *is_on)?;
+        let is_on = flag(&node.get("enabled")) == Some(true);
         let list =
             |name| Vec::from_iter(node.get(name).values().iter().map(|it| it.text().trim().to_lowercase()));
         let mut types = list("mime-types");
@@ -53,7 +55,7 @@ impl Compression {
         }
         types.extend(list("additional-mime-types"));
         let smallest = node.get("min-response-size").value().and_then(|size| size.size()).unwrap_or(2048);
-        Some(Self { types, excluded_agents: list("excluded-user-agents"), smallest })
+        is_on.then_some(Self { types, excluded_agents: list("excluded-user-agents"), smallest })
     }
 
     /// What the client would like best.
@@ -89,7 +91,7 @@ impl Compression {
             && response.body().length().is_none_or(|length| length >= self.smallest.max(1))
             && self.types.iter().any(is_it)
             && !STREAMS.iter().any(|stream| kind.starts_with(stream))
-            && !response.headers().contains_key(CONTENT_ENCODING)
+            && !OF_THESE_BYTES.iter().any(|name| response.headers().contains_key(*name))
             && !lists(response, &CACHE_CONTROL, "no-transform")
     }
 

@@ -40,12 +40,13 @@ struct Trace {
     attempt: Cell<u64>,
 }
 
-/// One exchange with an upstream. If it is dropped unanswered, it timed out or the client left.
+/// One exchange with an upstream, until it is dropped.
 pub(crate) struct Attempt<'t> {
     timeline: &'t Timeline,
     method: &'t str,
     began: Instant,
-    outcome: Result<u16, CompactString>,
+    /// A status, or what went wrong. `None` if the client has left.
+    pub(crate) outcome: Option<Result<u16, CompactString>>,
 }
 
 fn new_span_id() -> u64 {
@@ -96,7 +97,7 @@ impl Timeline {
     pub(crate) fn begin_attempt<'t>(&'t self, method: &'t str, instance: CompactString) -> Attempt<'t> {
         self.instance.replace(Some(instance));
         self.trace.iter().for_each(|trace| trace.attempt.set(new_span_id()));
-        Attempt { timeline: self, method, began: Instant::now(), outcome: Err("cancelled".into()) }
+        Attempt { timeline: self, method, began: Instant::now(), outcome: None }
     }
 
     /// Whether the caller's header of this name must not go on.
@@ -166,13 +167,6 @@ impl Drop for Trace {
     }
 }
 
-impl Attempt<'_> {
-    /// With a status, or with what went wrong.
-    pub(crate) fn end(mut self, outcome: Result<u16, CompactString>) {
-        self.outcome = outcome;
-    }
-}
-
 impl Drop for Attempt<'_> {
     fn drop(&mut self) {
         let (timeline, now) = (self.timeline, Instant::now());
@@ -182,11 +176,12 @@ impl Drop for Attempt<'_> {
             ("http.request.method", self.method.into()),
             ("tollgate.instance", timeline.instance.borrow().as_deref().unwrap_or_default().into()),
             match &self.outcome {
-                Ok(status) => ("http.response.status_code", (*status).into()),
-                Err(why) => ("error.type", why.as_str().into()),
+                Some(Ok(status)) => ("http.response.status_code", (*status).into()),
+                Some(Err(why)) => ("error.type", why.as_str().into()),
+                None => ("error.type", "cancelled".into()),
             },
         ];
-        let has_failed = !matches!(self.outcome, Ok(..500));
+        let has_failed = !matches!(self.outcome, Some(Ok(..500)));
         trace.add(Span {
             id: trace.attempt.get(),
             attributes,

@@ -61,6 +61,7 @@ impl Tracer {
         let count = |name, default| {
             export.get(name).value().and_then(|it| it.number(1..=1_000_000)).unwrap_or(default)
         };
+        let room: usize = count("max-queue-size", 2048);
         let both = read_formats(&tracing.get("propagation.type"));
         let formats = |name, default: &[Format]| {
             both.clone().or(read_formats(&tracing.get(name))).unwrap_or(default.into())
@@ -73,8 +74,8 @@ impl Tracer {
             produces: formats("propagation.produce", &[Format::W3c]),
             follows_caller,
             probability,
-            room: count("max-queue-size", 2048),
-            batch: count("max-batch-size", 512),
+            room,
+            batch: count("max-batch-size", 512).min(room.div_ceil(2)),
             delay: duration(&export.get("schedule-delay")).unwrap_or(Duration::from_secs(5)),
             queue: context.state.get("", SpanQueue::default),
             collector,
@@ -139,7 +140,7 @@ impl Collector {
             url: read_url(&endpoint, path, is_grpc)?,
             is_grpc,
             takes_gzip: choose("compression", ["none", "gzip"]),
-            headers: either.get("headers").entries().into_iter().filter_map(header).collect(),
+            headers: either.get("headers").dotted_entries(&[]).into_iter().filter_map(header).collect(),
             timeout: waits[0].unwrap_or_default() + waits[1].unwrap_or(Duration::from_secs(10)),
         })
     }
@@ -147,12 +148,16 @@ impl Collector {
 
 fn read_url(endpoint: &Value<'_>, path: &str, is_grpc: bool) -> Option<Uri> {
     let text = endpoint.resolved()?.trim();
-    endpoint.convert(|_| {
-        let url =
-            format!("{}{path}", if path.is_empty() { text } else { text.trim_end_matches('/') }).parse().ok();
-        let url = url.filter(|url: &Uri| matches!(url.scheme_str(), Some("http" | "https")));
-        let method = |url: Uri| format!("{}://{}{GRPC_METHOD}", url.scheme()?, url.authority()?).parse().ok();
-        if is_grpc { url.and_then(method) } else { url }
-            .ok_or("write a URL such as http://collector:4318/v1/traces")
-    })
+    let url =
+        format!("{}{path}", if path.is_empty() { text } else { text.trim_end_matches('/') }).parse().ok();
+    let has_no_login = |url: &Uri| url.authority().is_some_and(|authority| !authority.as_str().contains('@'));
+    let url = url.filter(has_no_login).filter(|url| matches!(url.scheme_str(), Some("http" | "https")));
+    let method = |url: Uri| format!("{}://{}{GRPC_METHOD}", url.scheme()?, url.authority()?).parse().ok();
+    let url = if is_grpc { url.and_then(method) } else { url };
+    if url.is_none() {
+        // The text is not shown, since it may hold a password.
+        let help = "write one such as http://collector:4318/v1/traces, and put any login under headers";
+        endpoint.error(format!("{} is not a collector's URL", endpoint.name()), help);
+    }
+    url
 }

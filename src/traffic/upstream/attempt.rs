@@ -18,6 +18,7 @@ use super::http1::Malformed;
 use super::outgoing::{Outgoing, Protocol};
 use super::pool::Pool;
 use super::{Destination, Service};
+use crate::base::trace::{Attempt, Timeline};
 use crate::traffic::message::{Body, Failure, Response};
 
 /// How many instances one request may try.
@@ -56,15 +57,15 @@ impl Destination {
                 answers: pool.answers.get(),
                 awaits_client: awaits_client.as_deref(),
             };
-            let attempt = head.timeline().map(|timeline| {
-                Box::new(timeline.begin_attempt(head.method.as_str(), pool.endpoint.to_compact_string()))
-            });
+            let mut attempt =
+                head.timeline().map(|timeline| Box::new(Timed::begin(timeline, head, &pool.endpoint)));
             let outcome = pool.send(head, body, &moves_on).await;
             std::mem::forget(timeouts);
-            if let Some(attempt) = attempt {
-                attempt
-                    .end(outcome.as_ref().map(|it| it.status().as_u16()).map_err(Failure::to_compact_string));
+            if let Some(attempt) = &mut attempt {
+                attempt.0.outcome =
+                    Some(outcome.as_ref().map(|it| it.status().as_u16()).map_err(Failure::to_compact_string));
             }
+            drop(attempt);
             let Some(service) = service else { return outcome };
             last_failure = match outcome {
                 Ok(response) => return Ok(judge(response, head, service, &pool)),
@@ -87,6 +88,23 @@ impl Destination {
             if has_moved_on.get() == had_moved_on {
                 tried.push(pool);
             }
+        }
+    }
+}
+
+/// Tells an exchange that a timeout dropped from one whose client left.
+struct Timed<'a>(Attempt<'a>, &'a Outgoing<'a>);
+
+impl<'a> Timed<'a> {
+    fn begin(timeline: &'a Timeline, head: &'a Outgoing<'a>, endpoint: &Endpoint) -> Self {
+        Self(timeline.begin_attempt(head.method.as_str(), endpoint.to_compact_string()), head)
+    }
+}
+
+impl Drop for Timed<'_> {
+    fn drop(&mut self) {
+        if self.0.outcome.is_none() && self.1.is_timing_out() {
+            self.0.outcome = Some(Err("timeout".into()));
         }
     }
 }

@@ -217,3 +217,22 @@ fn without_tracing_headers_pass_and_an_errors_id_is_the_logs() {
         assert_eq!(logged(&gateway, error["requestId"].as_str().unwrap())["status"], status);
     }
 }
+
+#[test]
+fn a_timeout_is_named_and_a_key_is_hidden_though_its_limit_spares_the_request() {
+    let (upstream, collector) = (Upstream::start(), Collector::start());
+    let gateway = Tollgate::start(&format!(
+        "{}{LOG}tollgate.limits.api: {{key: '{{var.key}}', rate: 9/s, when: [Method=POST]}}
+tollgate.routes:
+  - {{id: api, uri: '{}', predicates: ['Path=/{{key}}'], filters: [Limit=api], metadata.response-timeout: 50}}",
+        collector.yaml(""),
+        upstream.url()
+    ));
+    assert_eq!(
+        sampled(gateway.get("/hunter2")).header("x-hold", "1").header("x-request-id", "a").status(),
+        504
+    );
+    let spans = collector.take();
+    assert_eq!(text(&spans[1].attributes, "error.type"), "timeout");
+    assert!(!format!("{spans:?} {}", logged(&gateway, "a")).contains("hunter2"));
+}

@@ -35,3 +35,21 @@ fn one_that_asks_for_what_tollgate_does_gets_none() {
         assert_eq!(objections(setting), None);
     }
 }
+
+#[test]
+fn a_slip_in_one_that_it_follows_is_named() {
+    for (setting, words) in [
+        ("server.compression: true", "server.compression.enabled: true"),
+        (
+            "server.compression: {enabled: true, min-response-sise: 1}",
+            "did you mean server.compression.min-response-size?",
+        ),
+        ("spring.cloud.consul.discovery.query-pasing: true", "query-passing?"),
+        ("spring.cloud.config: {uri: 'http://127.0.0.1:1', lable: a}", "label?"),
+        ("management.otlp.tracing.endpoint: 'http://me:pw@127.0.0.1:1'", "put any login under headers"),
+        ("tollgate.jwt.secret: '{cipher}0123456789abcdef0123456789abcdef'", "is still encrypted"),
+        ("spring.data.redis: {host: 127.0.0.1, password: '{cipher}01'}", "is still encrypted"),
+    ] {
+        assert_objects(setting, words);
+    }
+}
