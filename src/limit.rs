@@ -21,6 +21,6 @@ pub(crate) use self::level::{Level, grant};
 pub(crate) use self::meter::{Ban, Meter, Metering, Notify, Sheet, Usage, Use, short_key};
 pub(crate) use self::outcome::Outcome;
 pub(crate) use self::pacer::{Direction, Pacer};
-pub(crate) use self::policy::{OverLimit, Paid, Policy, Tier, TierChoice};
+pub(crate) use self::policy::{OverLimit, Policy, Tier, TierChoice};
 pub(crate) use self::settlement::{LONGEST_PATH, Reading, Settlement, Unsettled};
 pub(crate) use self::tally::Tally;

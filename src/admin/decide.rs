@@ -5,8 +5,10 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
+use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::RwLockReadGuard;
 use tollgate_limit::StoreError;
 
 use super::{Answer, Node, Problem, find_limit, milliseconds};
@@ -16,6 +18,7 @@ use crate::node::process::Process;
 use crate::traffic::limiting::Ask;
 
 const MAX_CLAIMS: usize = 32;
+const LONGEST_ON_RECEIPT: usize = 512;
 /// Under the time that the admin port gives a request, and that a drain waits for one.
 const MAX_WAIT_MS: u64 = 20_000;
 
@@ -60,6 +63,15 @@ pub(super) async fn decide(State(process): Node, question: Result<Json<Question>
     if max_wait_ms > Some(MAX_WAIT_MS) {
         return Err(Problem::bad_request(format!("max_wait_ms is at most {MAX_WAIT_MS}")));
     }
+    let is_long = |claim: &Claim| {
+        [&claim.key, &claim.plan, &claim.tenant].into_iter().flatten().any(|it| it.len() > LONGEST_ON_RECEIPT)
+    };
+    if receipt && claims.iter().any(is_long) {
+        return Err(Problem::bad_request(format!(
+            "a key, plan or tenant on a receipt has at most {LONGEST_ON_RECEIPT} bytes"
+        )));
+    }
+    let _in_flight = begin_decision(&process)?;
     let mut charges = claims.iter().map(|claim| claim.charge(&process)).collect::<Result<Vec<_>, _>>()?;
     let queueing = Queueing::Within(Duration::from_millis(max_wait_ms.unwrap_or(0)));
     let is_allowed = limit::decide(process.local_store(), &mut charges, queueing).await;
@@ -75,6 +87,14 @@ pub(super) async fn decide(State(process): Node, question: Result<Json<Question>
         answer["receipt"] = if is_allowed { issue(&process, claims, &charges).await } else { None }.into();
     }
     Ok(Json(answer))
+}
+
+/// A drain waits until what it gives is dropped.
+pub(super) fn begin_decision(process: &Process) -> Result<RwLockReadGuard<'_, ()>, Problem> {
+    process
+        .deciding
+        .try_read()
+        .map_err(|_| Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this node is stopping"))
 }
 
 impl Claim {
@@ -119,7 +139,15 @@ fn describe(charge: &Charge) -> Value {
 }
 
 fn describe_all(charges: &[Charge], is_allowed: bool) -> Value {
+    // Claims on one bucket may each fit, and never fit together.
+    let is_hopeless = |charge: &Charge| {
+        let same =
+            charges.iter().filter(|other| other.policy.id == charge.policy.id && other.key == charge.key);
+        let cost = same.fold(0, |sum, other| other.cost.saturating_add(sum));
+        charge.outcome == Outcome::Refused && charge.tier().is_some_and(|tier| cost > tier.limit.capacity())
+    };
     let wait = charges.iter().try_fold(0, |longest, charge| Some(retry_after_ms(charge)?.max(longest)));
+    let wait = wait.filter(|_| !charges.iter().any(is_hopeless));
     json!({"allowed": is_allowed, "retry_after_ms": wait, "claims": Vec::from_iter(charges.iter().map(describe))})
 }
 
@@ -134,6 +162,7 @@ async fn issue(process: &Process, claims: Vec<Claim>, charges: &[Charge]) -> Opt
             limit: claim.limit,
             key: charge.key.as_deref()?.into(),
             plan: claim.plan,
+            tenant: charge.tenant.as_deref().map(Into::into),
             cost: charge.cost,
             mark: charge.mark(),
             time: charge.spent_at(),

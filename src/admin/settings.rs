@@ -41,6 +41,12 @@ impl AdminSettings {
             let message = format!("{} limits nobody, since the admin port needs no token", lesser.name());
             lesser.error(message, "set tollgate.admin.token too");
         }
+        if let Some(decide) = decide.as_ref().filter(|_| has_rls && token.is_none()) {
+            decide.warn(
+                "this token guards the rate limit service, but the admin port needs none",
+                "set tollgate.admin.token too",
+            );
+        }
         let written = [token, read, decide];
         let [admin, read, decide] = written.each_ref().map(|token| read_token(token.as_ref()?));
         let is_shared =

@@ -12,10 +12,11 @@ use serde_json::json;
 use tokio::time::timeout;
 use tollgate_limit::StoreError;
 
+use super::decide::begin_decision;
 use super::{Answer, Node, Problem, find_limit};
 use crate::fleet::{Item, Redeemed};
-use crate::limit::Paid;
 use crate::node::process::Process;
+use crate::traffic::limiting::{Ask, Booking};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -37,9 +38,10 @@ pub(super) async fn settle(
 }
 
 async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction) -> Answer {
+    let _in_flight = begin_decision(&process)?;
     match process.fleet.receipts.redeem(&receipt).await? {
         Redeemed::Items(items) => {
-            let settled = items.iter().filter_map(|item| correct(&process, item, cost));
+            let settled = items.into_iter().filter_map(|item| correct(&process, item, cost));
             Ok(Json(json!({"settled": Vec::from_iter(settled)})))
         }
         Redeemed::Before => Err(Problem::new(StatusCode::CONFLICT, "this receipt has been settled")),
@@ -50,14 +52,11 @@ async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction)
 }
 
 /// Gives the limit's name, unless it is gone.
-fn correct<'i>(process: &Process, item: &'i Item, true_cost: u64) -> Option<&'i str> {
-    let (key, limit, store) = (&item.key, find_limit(process, &item.limit).ok()?, process.local_store());
-    let (policy, choice) =
-        limit.in_force_for(key, limit.policy.choose_tier(key, item.plan.as_deref()), store);
-    policy.settle(
-        store,
-        Paid { key, choice: &choice, cost: item.cost, mark: item.mark, time: item.time },
-        true_cost,
-    );
-    Some(&item.limit)
+fn correct(process: &Process, item: Item, true_cost: u64) -> Option<String> {
+    let Item { limit: name, key, plan, tenant, cost, mark, time } = item;
+    let limit = find_limit(process, &name).ok()?;
+    let choice = limit.policy.choose_tier(&key, plan.as_deref());
+    let paid = Ask { key: key.into(), choice, cost, tenant: tenant.map(Into::into) };
+    limit.correct(process.local_store(), paid, Booking { mark, time }, true_cost);
+    Some(name)
 }

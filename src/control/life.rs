@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::future::join;
 use tokio::signal::unix::SignalKind;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -144,8 +145,10 @@ impl Life {
         process.draining.store(true, Relaxed);
         process.ports.leave();
         tracing::info!("stopping: waiting for the requests in flight");
+        let decisions = timeout(process.table.load().bounds.shutdown_timeout, process.deciding.write());
         tokio::select! {
-            () = server.drain() => {}
+            // No decision begins again.
+            ((), closed) = join(server.drain(), decisions) => std::mem::forget(closed),
             () = interrupt.comes() => server.cut_off().await,
         }
     }

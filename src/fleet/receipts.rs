@@ -21,6 +21,7 @@ pub(crate) struct Item {
     pub(crate) limit: String,
     pub(crate) key: String,
     pub(crate) plan: Option<String>,
+    pub(crate) tenant: Option<String>,
     pub(crate) cost: u64,
     /// `None` if no bucket paid, though it counts as use.
     pub(crate) mark: Option<u64>,

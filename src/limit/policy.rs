@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
-use tollgate_limit::{Algorithm, Claim, Limit, OnFailure, Store};
+use tollgate_limit::{Algorithm, Claim, Limit, OnFailure};
 
-use super::{Direction, Governor, Metering, Outcome, Settlement, Tally, Use};
+use super::{Direction, Governor, Metering, Outcome, Settlement, Tally};
 
 #[derive(Clone)]
 pub(crate) struct Policy {
@@ -75,17 +75,6 @@ pub(crate) enum OverLimit {
     /// Holds the path to forward to.
     Fallback(String),
     Shadow,
-}
-
-/// A charge whose request is gone.
-pub(crate) struct Paid<'p> {
-    pub(crate) key: &'p str,
-    pub(crate) choice: &'p TierChoice,
-    pub(crate) cost: u64,
-    /// `None` if no bucket paid.
-    pub(crate) mark: Option<u64>,
-    /// When it counted as use. 0 if it did not.
-    pub(crate) time: u64,
 }
 
 impl OverLimit {
@@ -172,23 +161,6 @@ impl Policy {
         match self.on_failure {
             Some(policy) => claim.on_failure(policy),
             None => claim,
-        }
-    }
-
-    /// Corrects the bucket, and the key's use.
-    pub(crate) fn settle(
-        &self,
-        store: &Store,
-        Paid { key, choice, cost, mark, time }: Paid<'_>,
-        true_cost: u64,
-    ) {
-        let tier = self.tier_for(choice);
-        if let Some((tier, mark)) = tier.zip(mark) {
-            store.settle(&self.claim(tier, key, cost), mark, true_cost);
-        }
-        if let Some(metering) = self.metering.as_ref().filter(|_| time > 0) {
-            let allowance = tier.map_or(0, |tier| tier.limit.capacity());
-            metering.add_use(key, time, Use::between(cost, true_cost, allowance));
         }
     }
 

@@ -14,6 +14,7 @@ use crate::traffic::message::{Failure, customer_address};
 
 /// Connections past the limit that are kept just long enough to be told so.
 const MAX_TURNED_AWAY: usize = 256;
+const MAX_RLS_CONNECTIONS: usize = 10_000;
 
 /// A request's place among those in flight.
 pub(crate) struct InFlight(Option<Arc<Process>>);
@@ -38,49 +39,63 @@ impl Drop for InFlight {
 /// A connection's place among those that are open.
 pub(crate) struct ConnectionPermit {
     process: Arc<Process>,
-    /// Whether it counts among the open ones, and not among those that came too late.
-    has_place: bool,
+    is_for_rls: bool,
     address: OnceLock<IpAddr>,
-    is_crowded: AtomicBool,
+    is_turned_away: AtomicBool,
 }
 
 impl ConnectionPermit {
-    /// `None` if there is no room even to say no. Only the first worker calls it, so counts cannot overshoot.
-    pub(crate) fn take(process: &Arc<Process>, peer: IpAddr) -> Option<Self> {
-        let (most, load) = (process.table.load().overload.max_connections, &process.load);
-        let mut permit = Self {
+    /// `None` if there is no room even to say no. Envoy's connections are counted apart: it passes requests that it
+    /// gets an error for, so a crowd on the proxy port would lift its limits.
+    pub(crate) fn take(process: &Arc<Process>, peer: IpAddr, is_for_rls: bool) -> Option<Self> {
+        let most =
+            if is_for_rls { MAX_RLS_CONNECTIONS } else { process.table.load().overload.max_connections };
+        let permit = Self {
             process: process.clone(),
-            has_place: false,
+            is_for_rls,
             address: OnceLock::new(),
-            is_crowded: false.into(),
+            is_turned_away: false.into(),
         };
-        if load.connections.load(Relaxed) < most {
-            permit.count_for(peer);
-            permit.has_place = !permit.is_crowded.load(Relaxed);
-        }
-        let before = permit.count().fetch_add(1, Relaxed);
-        (permit.has_place || before < MAX_TURNED_AWAY).then_some(permit)
+        let may_stay = match permit.count().fetch_add(1, Relaxed) < most {
+            true => is_for_rls || permit.count_for(peer),
+            false => permit.turn_away(),
+        };
+        may_stay.then_some(permit)
     }
 
-    /// Counts it among a client's connections, unless that is a trusted proxy.
-    pub(crate) fn count_for(&self, client: IpAddr) {
+    /// Counts it among a client's connections, unless that is a trusted proxy. False if it must be closed unanswered.
+    pub(crate) fn count_for(&self, client: IpAddr) -> bool {
         let table = self.process.table.load();
         let most = table.overload.max_connections_per_ip.filter(|_| !table.trust.covers(client, 0));
-        let Some(most) = most else { return };
+        let Some(most) = most.filter(|_| !self.is_turned_away()) else { return true };
         let (address, mut all) = (customer_address(client), self.process.load.by_address.lock());
         if all.get(&address).is_some_and(|open| *open >= most) {
-            self.is_crowded.store(true, Relaxed);
-        } else if self.address.set(address).is_ok() {
+            return self.turn_away();
+        }
+        if self.address.set(address).is_ok() {
             *all.entry(address).or_default() += 1;
         }
+        true
+    }
+
+    /// Whether there is room to tell it so.
+    fn turn_away(&self) -> bool {
+        self.count().fetch_sub(1, Relaxed);
+        self.is_turned_away.store(true, Relaxed);
+        self.count().fetch_add(1, Relaxed) < MAX_TURNED_AWAY
     }
 
     pub(crate) fn is_turned_away(&self) -> bool {
-        !self.has_place || self.is_crowded.load(Relaxed)
+        self.is_turned_away.load(Relaxed)
     }
 
     fn count(&self) -> &AtomicUsize {
-        if self.has_place { &self.process.load.connections } else { &self.process.load.turned_away }
+        let load = &self.process.load;
+        match (self.is_turned_away(), self.is_for_rls) {
+            (true, _) => &load.turned_away,
+            (false, true) => &load.rls_connections,
+            (false, false) => &load.connections,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use thread_local::ThreadLocal;
+use tokio::sync::RwLock;
 use tollgate_limit::{RedisOptions, Store, StoreError};
 
 use self::load::Load;
@@ -32,6 +33,8 @@ pub(crate) struct Process {
     pub(crate) access_log: Option<AccessLog>,
     pub(crate) started: Timestamp,
     pub(crate) draining: AtomicBool,
+    /// Each decision on the admin port holds it for reading, and a drain for writing.
+    pub(crate) deciding: RwLock<()>,
 }
 
 #[derive(Default)]
@@ -70,6 +73,7 @@ impl Process {
             access_log: None,
             started: Timestamp::now(),
             draining: AtomicBool::new(false),
+            deciding: RwLock::new(()),
         })
     }
 

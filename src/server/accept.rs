@@ -80,7 +80,9 @@ async fn hand_over(
     process: &Arc<Process>,
     queue: &mpsc::Sender<Arrival>,
 ) {
-    if let Some(permit) = ConnectionPermit::take(process, peer.ip().to_canonical()) {
+    if let Some(permit) =
+        ConnectionPermit::take(process, peer.ip().to_canonical(), matches!(port, Port::Rls(_)))
+    {
         let _ = queue.send(Arrival { port: port.clone(), stream, peer, permit }).await;
     }
 }

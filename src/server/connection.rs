@@ -37,7 +37,9 @@ pub(super) async fn serve(
     if matches!(port, Port::Proxy) && proxy_protocol::is_expected(&worker.table(), peer) {
         let header = proxy_protocol::read_source(&mut stream, peer);
         let Some(Some(source)) = activity.until(Order::Close, &mut Box::pin(header)).await else { return };
-        activity.permit.count_for(source.ip().to_canonical());
+        if !activity.permit.count_for(source.ip().to_canonical()) {
+            return;
+        }
         peer = source;
     }
     let (stream, tls) = (Socket::new(stream, activity.clone()), worker.table().tls.clone());

@@ -1,6 +1,7 @@
 //! Limits as a configuration declares them and as requests meet them.
 
 mod adaptation;
+mod correction;
 mod definition;
 mod describe;
 mod descriptor;
@@ -18,6 +19,7 @@ mod timing;
 mod treatment;
 mod watch;
 
+pub(crate) use correction::Booking;
 pub(crate) use definition::{Cost, Definition};
 pub(crate) use descriptor::Descriptor;
 pub(crate) use gate::{EXCEEDED, Excess, Gate, LimitMode, Round, judge_conditions, keep_marks};

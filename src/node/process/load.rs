@@ -11,6 +11,7 @@ use crate::routing::table::Overload;
 #[derive(Default)]
 pub(crate) struct Load {
     pub(crate) connections: AtomicUsize,
+    pub(crate) rls_connections: AtomicUsize,
     pub(crate) turned_away: AtomicUsize,
     /// Kept only while there is a limit for each address.
     pub(crate) by_address: Mutex<HashMap<IpAddr, usize>>,

@@ -17,9 +17,9 @@ use tollgate_limit::{Store, Window};
 use tonic::Status;
 
 use super::request::RateLimitRequest;
-use crate::limit::{self, Charge, Outcome, OverLimit, Paid, Queueing};
+use crate::limit::{self, Charge, Outcome, OverLimit, Queueing};
 use crate::routing::table::Table;
-use crate::traffic::limiting::{Ask, Descriptor, EXCEEDED, RequestLimit, ascii_name, retry_after};
+use crate::traffic::limiting::{Booking, Descriptor, EXCEEDED, RequestLimit, ascii_name, retry_after};
 use crate::traffic::message::text_of;
 
 /// Of descriptors, and of the charges that they lead to.
@@ -38,8 +38,6 @@ const UNITS: [(Unit, u64); 6] = [
 struct Origin<'t> {
     descriptor: usize,
     limit: &'t RequestLimit,
-    /// The tokens that the descriptor gives back.
-    returned: u64,
 }
 
 pub(super) async fn to(
@@ -51,7 +49,8 @@ pub(super) async fn to(
         return Err(Status::invalid_argument("the domain is empty"));
     }
     let domain = text_of(&request.domain);
-    let (mut origins, mut charges) = (SmallVec::<[Origin<'_>; 4]>::new(), Vec::new());
+    let (mut origins, mut charges, mut refunds) =
+        (SmallVec::<[Origin<'_>; 4]>::new(), Vec::new(), Vec::new());
     for (position, sent) in request.descriptors.iter().enumerate().take(MOST) {
         let entries: SmallVec<[_; 4]> =
             sent.entries.iter().map(|entry| (text_of(&entry.key), text_of(&entry.value))).collect();
@@ -61,9 +60,12 @@ pub(super) async fn to(
         let descriptor = Descriptor { domain: &domain, entries: &entries, hits, rate };
         for limit in &table.rls_limits {
             let Some(ask) = limit.ask_for(&descriptor) else { continue };
-            let (cost, returned) = if sent.is_negative_hits { (0, ask.cost) } else { (ask.cost, 0) };
-            origins.push(Origin { descriptor: position, limit, returned });
-            charges.push(limit.charge(Ask { cost, ..ask }, store));
+            if sent.is_negative_hits {
+                refunds.push((limit, ask));
+            } else {
+                origins.push(Origin { descriptor: position, limit });
+                charges.push(limit.charge(ask, store));
+            }
         }
     }
     if request.descriptors.len().max(charges.len()) > MOST {
@@ -71,15 +73,11 @@ pub(super) async fn to(
             "a call has at most {MOST} descriptors, and as many charges"
         )));
     }
+    for (limit, paid) in refunds {
+        limit.correct(store, paid, Booking { mark: Some(0), time: store.now_micros() }, 0);
+    }
     // Envoy gives up after 20 ms unless told otherwise, so nothing queues.
     let has_passed = limit::decide(store, &mut charges, Queueing::Within(Duration::ZERO)).await;
-    for (origin, charge) in
-        origins.iter().zip(&charges).filter(|(origin, _)| has_passed && origin.returned > 0)
-    {
-        let (key, time) = (charge.key.as_deref().unwrap_or_default(), store.now_micros());
-        let paid = Paid { key, choice: &charge.choice, cost: origin.returned, mark: Some(0), time };
-        charge.policy.settle(store, paid, 0);
-    }
     let charged = || origins.iter().zip(&charges);
     let status = |position| {
         let own = charged().filter(|(origin, charge)| origin.descriptor == position && is_shown(charge));

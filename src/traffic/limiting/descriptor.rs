@@ -89,10 +89,10 @@ impl RequestLimit {
         };
         let cost = descriptor.hits.unwrap_or_else(|| match &definition.cost {
             Cost::Fixed(cost) => *cost,
+            // No bucket can pay a cost that is no number, so it is refused, as on a route.
             Cost::Template(cost) => cost
                 .of_descriptor(entries)
-                .and_then(|text| parse_cost(&text))
-                .unwrap_or(1)
+                .map_or(1, |text| parse_cost(&text).unwrap_or(u64::MAX))
                 .max(definition.min_cost),
         });
         let tenant =
@@ -100,16 +100,27 @@ impl RequestLimit {
         Some(Ask { key, choice, cost, tenant })
     }
 
-    /// `None` if its windows would not be those that use is kept by.
+    /// `None` under an operator's override, or if its windows would not be those that use is kept by.
     fn tier_at(&self, (tokens, window): (u64, Window)) -> Option<TierChoice> {
         let (definition, mut rate) = (&self.definition, WrittenRate { tokens, window, is_bytes: false });
         if !matches!(definition.algorithm_kind, AlgorithmKind::FixedWindow(_)) {
             rate = WrittenRate::every(tokens, rate.period());
         }
-        (definition.usage.is_none() || definition.numbers.rate?.window == window).then_some(())?;
-        let numbers = Numbers { rate: Some(rate), ..Numbers::default() };
-        Some(TierChoice::Given(Arc::new(
-            definition.tier(numbers, self.policy.own.limit.name(), &self.header_style).ok()?,
-        )))
+        let (name, is_own_period) =
+            (self.policy.own.limit.name(), definition.numbers.rate?.window == rate.window);
+        if self.whole_override().is_some() || definition.usage.is_some() && !is_own_period {
+            return None;
+        }
+        // A shorter period would make a shared bucket forget what the longer one has counted.
+        let name = if is_own_period { name.into() } else { format!("{name}:{}s", rate.period().as_secs()) };
+        let tier = |rate, burst| {
+            definition.tier(
+                Numbers { rate: Some(rate), burst, ..Numbers::default() },
+                &name,
+                &self.header_style,
+            )
+        };
+        let closed = || tier(WrittenRate { tokens: 1, ..rate }, Some(0)).ok().filter(|_| tokens == 0);
+        Some(TierChoice::Given(Arc::new(tier(rate, None).ok().or_else(closed)?)))
     }
 }

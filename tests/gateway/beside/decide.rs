@@ -46,7 +46,10 @@ fn claims_pass_together_or_not_at_all() {
         await_remaining(&node, "bucket/a", 95);
         await_remaining(&node, "calls/all", 2);
         assert_eq!([settle(&node, &first["receipt"], 0), settle(&node, &json!("{不是}"), 0)], [409, 404]);
+        let twice = json!({"claims": vec![json!({"limit": "sliding", "key": "a", "cost": 60}); 2]});
+        assert_eq!(node.post("/api/decide", twice).json()["retry_after_ms"], Value::Null);
         for wrong in [
+            json!({"limit": "bucket", "key": "k".repeat(513), "receipt": true}),
             json!({"claims": []}),
             json!({"claims": vec![json!({"limit": "calls"}); 33]}),
             json!({"claims": [{"limit": "calls"}], "cost": 2}),
@@ -127,5 +130,46 @@ fn the_manuals_consumer_pays_what_its_work_cost() {
         let printed = python("examples/consumer.py", &[&url, "acme:一 二 三", "eve:no", "acme:four five"]);
         assert_eq!(printed, "acme: 3 words\neve: dropped, since waiting cannot help\nacme: 2 words\n");
         await_remaining(&node, "words/acme", 9995);
+    });
+}
+
+#[test]
+fn a_key_that_is_blocked_meanwhile_is_settled_by_its_plan() {
+    let node = Node::start(
+        "tollgate.limits.a: {key: '{ip}', rate: 10/day, plan: '{path}', plans.gold.rate: 1000/day}",
+    );
+    let question = json!({"limit": "a", "key": "k", "plan": "gold", "cost": 100, "receipt": true});
+    let receipt = node.post("/api/decide", question).json()["receipt"].clone();
+    node.put("/api/limits/a/keys/k/override", json!({"blocked": true}));
+    assert_eq!(settle(&node, &receipt, 50), 200);
+    node.admin("DELETE", "/api/limits/a/keys/k/override").send();
+    await_remaining(&node, "a/k?plan=gold", 950);
+}
+
+#[test]
+fn a_low_estimate_buys_a_tenant_no_larger_share() {
+    on_both_stores(|store| {
+        let node = Node::start(&format!("{store}tollgate.limits.a: {{rate: 100/day, fair-by: '{{ip}}'}}"));
+        let decide = |tenant: &str| {
+            node.post("/api/decide", json!({"limit": "a", "tenant": tenant, "receipt": true})).json()
+        };
+        assert_eq!(decide("quiet")["allowed"], true);
+        assert_eq!(settle(&node, &decide("loud")["receipt"], 89), 200);
+        await_remaining(&node, "a/all", 10);
+        assert_eq!([&decide("loud")["allowed"], &decide("quiet")["allowed"]], [false, true]);
+    });
+}
+
+#[test]
+fn a_drain_lets_a_waiting_caller_have_its_turn() {
+    let node = Node::start(LIMITS);
+    let decide = |wait: u64| node.post("/api/decide", json!({"limit": "paced", "max_wait_ms": wait}));
+    decide(0);
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| decide(9000).json());
+        eventually("it queues", PATIENCE, || decide(0).json()["retry_after_ms"].as_u64() > Some(4000));
+        tollgate_testkit::signal(&node.process, tollgate_testkit::Signal::TERM);
+        eventually("new callers are sent away", PATIENCE, || decide(0).status == 503);
+        assert_eq!(waiting.join().unwrap()["outcome"], "queued");
     });
 }

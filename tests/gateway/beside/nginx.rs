@@ -24,6 +24,8 @@ fn a_refusal_reaches_the_client_as_429_and_a_dead_gateway_refuses_nobody() {
     assert_eq!(upstream.seen()[3]["body"], "你好");
     assert!((21_000..=21_600).contains(&call.send().header("retry-after").parse::<u32>().unwrap()));
     assert_eq!(gateway.get("/check").status(), 429);
+    let crowded = (0..120).fold(call.clone(), |call, number| call.header(&format!("x-{number}"), "a"));
+    assert_eq!(crowded.status(), 403);
     drop(gateway);
     assert_eq!(call.status(), 200);
 }

@@ -69,10 +69,16 @@ fn a_trusted_proxy_must_send_the_header_and_nobody_else_may() {
 
 #[test]
 fn connections_are_counted_for_the_client_that_is_named() {
-    let gateway = start("127.0.0.1", "tollgate.overload.max-connections-per-ip: 1");
+    let gateway = start("127.0.0.1", "tollgate.overload: {max-connections-per-ip: 1, max-connections: 3}");
     let open = |last| Wire::open(gateway.port, format!("PROXY TCP4 192.0.2.{last} 192.0.2.9 1 2\r\n{GET}"));
     let mut first = open(1);
-    assert_eq!([first.status(), open(1).status(), open(2).status()], [200, 503, 200]);
+    assert_eq!(first.status(), 200);
+    let mut crowd = Vec::new();
+    for _ in 0..4 {
+        crowd.push(open(1));
+        assert_eq!(crowd.last_mut().unwrap().status(), 503);
+    }
+    assert_eq!(open(2).status(), 200);
     drop(first);
     eventually("its place is free", PATIENCE, || open(1).status() == 200);
 }

@@ -163,3 +163,30 @@ fn settings_that_cannot_work_are_named() {
         assert_objects(&format!("tollgate.limits.a: {{{fields}}}"), words);
     }
 }
+
+#[test]
+fn envoys_own_rate_leaves_another_periods_count_alone_and_yields_to_an_operator() {
+    let node = start("", "  all: {rate: 1/day, rls.domain: edge}");
+    let stated = |requests_per_unit| {
+        let limit = Some(RateLimitOverride { requests_per_unit, unit: Unit::Second.into() });
+        ask(&node, 0, &[Descriptor { limit, ..descriptor("a=b") }]).overall_code()
+    };
+    assert_eq!([stated(1_000_000), stated(0)], [Fine, OverLimit]);
+    assert_eq!([(); 2].map(|()| ask(&node, 0, &[descriptor("a=b")]).overall_code()), [Fine, OverLimit]);
+    node.put("/api/limits/all/override", serde_json::json!({"rate": "2/day"}));
+    assert_eq!(stated(1_000_000), OverLimit);
+}
+
+#[test]
+fn a_key_in_debt_gets_its_refund_while_the_proxy_port_is_full() {
+    let node = start("tollgate.overload.max-connections: 1\n", "  all: {rate: 10/day, rls.domain: edge}");
+    let mut crowd = wire::Wire::open(node.port, wire::GET);
+    assert_eq!((crowd.status(), node.get("/").status()), (404, 503));
+    let decision = node.post("/api/decide", serde_json::json!({"limit": "all", "receipt": true})).json();
+    node.post("/api/settle", serde_json::json!({"receipt": decision["receipt"], "cost": 15}));
+    assert_eq!(
+        ask(&node, 8, &[Descriptor { is_negative_hits: true, ..descriptor("a=b") }]).overall_code(),
+        Fine
+    );
+    assert_eq!(statuses(&ask(&node, 0, &[descriptor("a=b")])), [(Fine, 2)]);
+}
