@@ -112,7 +112,10 @@ mod tests {
     use super::*;
 
     fn read(format: Format, name: &'static str, value: &str) -> Option<Caller> {
-        format.read(&HeaderMap::from_iter([(HeaderName::from_static(name), value.try_into().unwrap())]))
+        format.read(&HeaderMap::from_iter([(
+            HeaderName::from_static(name),
+            value.as_bytes().try_into().unwrap(),
+        )]))
     }
 
     #[test]
