@@ -12,12 +12,14 @@ struct Consul(u16);
 
 impl Consul {
     fn start(&self) -> Process {
+        // It needs this port for UDP too, on which `free_port` holds its ports.
+        let gossip = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let settings = format!(
-            "ports {{ http = {} dns = -1 grpc = -1 grpc_tls = -1 serf_wan = -1 serf_lan = {} server = {} }}
+            "ports {{ http = {} dns = -1 grpc = -1 serf_wan = -1 serf_lan = {} server = {} }}
 disable_update_check = true
-acl {{ enabled = true default_policy = \"deny\" tokens {{ initial_management = \"root\" agent = \"root\" }} }}",
+acl {{ enabled = true default_policy = \"deny\" tokens {{ master = \"root\" agent = \"root\" }} }}",
             self.0,
-            free_port(),
+            gossip,
             free_port()
         );
         let mut command = Command::new(program("TOLLGATE_TEST_CONSUL"));
