@@ -14,6 +14,7 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -55,8 +56,8 @@ struct Replay<'a> {
     table: &'a Table,
     host: Option<HeaderValue>,
     clock: ManualClock,
-    combined: Rc<LogGaps>,
-    own: Rc<LogGaps>,
+    combined: Arc<LogGaps>,
+    own: Arc<LogGaps>,
     routes: HashMap<&'a str, usize>,
     /// Lends its forwarding headers to every client, since nothing is forwarded.
     stand_in: Rc<Peer>,
@@ -75,8 +76,8 @@ pub(crate) fn replay(log: &Path, compiled: Compiled, options: Options) -> io::Re
         store: &store,
         table: &table,
         host: options.host,
-        combined: Rc::new(LogGaps::new(&table.limits, format, clock.clone())),
-        own: Rc::new(LogGaps::new(&table.limits, LogFormat::Own, clock.clone())),
+        combined: Arc::new(LogGaps::new(&table.limits, format, clock.clone())),
+        own: Arc::new(LogGaps::new(&table.limits, LogFormat::Own, clock.clone())),
         clock,
         routes: table
             .routes

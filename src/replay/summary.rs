@@ -168,7 +168,7 @@ fn notes(findings: &Findings, reading: &Reading, table: &Table, combined: LogFor
 impl LimitSummary {
     fn new(policy: &Policy, found: &LimitFindings, log_gaps: [&LogGaps; 2]) -> Self {
         let gaps =
-            log_gaps.iter().filter_map(|log_gaps| log_gaps.gap(policy)).filter(|gap| gap.unjudged.get() > 0);
+            log_gaps.iter().filter_map(|log_gaps| log_gaps.gap(policy)).filter(|gap| gap.unjudged() > 0);
         let mut refused: Vec<_> = found
             .clients
             .values()
@@ -197,7 +197,7 @@ impl LimitSummary {
             refused: found.refusals.count,
             outcomes: Outcome::NAMES.into_iter().zip(found.outcomes).collect(),
             changed: found.changed,
-            unjudged: gaps.clone().map(|gap| gap.unjudged.get()).sum(),
+            unjudged: gaps.clone().map(|gap| gap.unjudged()).sum(),
             lacks: gaps.flat_map(|gap| gap.lacks.iter().cloned()).collect(),
             clients: found.clients.len(),
             clients_refused: refused.len(),

@@ -2,9 +2,8 @@
 
 mod recall;
 
-use std::cell::RefCell;
-
 use http::StatusCode;
+use parking_lot::Mutex;
 use tollgate_limit::Store;
 
 pub(crate) use self::recall::{LogFormat, LogGaps, LoggedRequest, reads_logged_headers, tests_headers};
@@ -28,7 +27,7 @@ pub(crate) struct Explanation {
 
 enum Purpose<'a> {
     /// Refusals are only noted, so that the whole way shows.
-    Explain(&'a RefCell<Explanation>),
+    Explain(&'a Mutex<Explanation>),
     /// With what the upstream answered.
     Replay(&'a LoggedRequest, StatusCode),
 }
@@ -44,7 +43,7 @@ pub(crate) async fn explain(
     table: &Table,
     store: &Store,
 ) -> (StatusCode, Explanation) {
-    let explanation = RefCell::default();
+    let explanation = Mutex::default();
     let mode = DryRun { table, store, purpose: Purpose::Explain(&explanation) };
     let mut response = Exchange { table, mode }.handle(request).await;
     let (status, mut explanation) = (response.status(), explanation.into_inner());
@@ -141,7 +140,7 @@ impl Mode for DryRun<'_> {
 
     fn runs(&self, step: &FilterStep, request: &Request) -> bool {
         if let (Purpose::Explain(explanation), Some(note)) = (&self.purpose, &step.note) {
-            explanation.borrow_mut().notes.extend(note(request));
+            explanation.lock().notes.extend(note(request));
         }
         !step.is_live_only && (!step.needs_whole_request || self.past().is_none())
     }
@@ -149,7 +148,7 @@ impl Mode for DryRun<'_> {
     async fn send(&self, request: &mut Request, route: &Route) -> Result<Response, Stop> {
         Ok(match self.purpose {
             Purpose::Explain(explanation) => {
-                explanation.borrow_mut().upstream = upstream_url(request, route);
+                explanation.lock().upstream = upstream_url(request, route);
                 if let Target::Proxy(Destination::Service(_)) | Target::Sockets(Destination::Service(_)) =
                     route.target
                 {
@@ -176,7 +175,7 @@ impl Mode for DryRun<'_> {
 
     fn note(&self, note: impl FnOnce() -> String) {
         if let Purpose::Explain(explanation) = self.purpose {
-            explanation.borrow_mut().notes.push(note());
+            explanation.lock().notes.push(note());
         }
     }
 }

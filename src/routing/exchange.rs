@@ -20,7 +20,7 @@ use crate::traffic::upstream::{Client, Target};
 const MAX_FORWARDS: u8 = 8;
 
 /// All that differs between serving a request and running it dry, as `explain` and `replay` do.
-pub(crate) trait Mode: LimitMode {
+pub(crate) trait Mode: LimitMode + Sync {
     /// If not, a caller who may not pass goes on: a log has no tokens, and `explain` shows the whole way.
     const IS_LIVE: bool;
 

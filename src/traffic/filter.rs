@@ -76,7 +76,9 @@ impl From<FilterStep> for Option<Step> {
 type Running<'r> = LocalBoxFuture<'r, Result<Response, Stop>>;
 
 /// Whatever runs a route's steps. A route is named by its position in the table.
-pub(crate) trait Runner {
+///
+/// `Sync`, because users may rely on [`Next`] being `Send` and `Sync`.
+pub(crate) trait Runner: Sync {
     fn run<'r>(&'r self, request: &'r mut Request, route: usize, first_step: usize) -> Running<'r>;
 
     /// Hands the request to the route that matches it now, which must be another.

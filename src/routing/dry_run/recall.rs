@@ -1,8 +1,7 @@
 //! What a limit can know of a request that exists only as a line in a log. What it cannot know, it does not guess.
 
-use std::cell::Cell;
-use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -42,7 +41,7 @@ pub(crate) struct Gap {
     hides_conditions: bool,
     pub(crate) lacks: Vec<String>,
     /// The requests that went uncounted for it.
-    pub(crate) unjudged: Cell<u64>,
+    unjudged: AtomicU64,
 }
 
 /// What all requests from one kind of log share.
@@ -54,7 +53,7 @@ pub(crate) struct LogGaps {
 
 /// What is known of a request that is being replayed.
 pub(crate) struct LoggedRequest {
-    pub(crate) log_gaps: Rc<LogGaps>,
+    pub(crate) log_gaps: Arc<LogGaps>,
     pub(crate) record: Option<Box<Record>>,
     /// The position of the route that served it.
     pub(crate) route: Option<usize>,
@@ -127,8 +126,12 @@ impl Gap {
         }
     }
 
+    pub(crate) fn unjudged(&self) -> u64 {
+        self.unjudged.load(Ordering::Relaxed)
+    }
+
     fn leave_unjudged<T>(&self) -> Option<T> {
-        self.unjudged.update(|count| count + 1);
+        self.unjudged.fetch_add(1, Ordering::Relaxed);
         None
     }
 }
