@@ -197,8 +197,9 @@ impl Framing {
         };
         let is_in_doubt = match (self.is_chunked, self.length) {
             (Some(_), Some(_)) | (_, Some(Err(_))) => true,
-            // Its sender may think that it has a body.
-            (Some(_), _) | (_, Some(Ok(1..))) => status == 204,
+            // A handler that ignores the method or the status may yet send a body, which would answer the next request.
+            _ if is_for_head_request => true,
+            (Some(_), _) | (_, Some(Ok(1..))) => matches!(status, 204 | 304),
             _ => false,
         };
         let headers = response.headers_mut();

@@ -177,7 +177,7 @@ fn only_a_connection_that_is_beyond_doubt_is_used_again() {
         for (response, is_reused) in [
             ("1.1 200 OK\r\ncontent-length: 2\r\n\r\nok", true),
             ("1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n2\r\nok\r\n0\r\na: 1\r\n\r\n", true),
-            ("1.1 304 Not Modified\r\ncontent-length: 2\r\n\r\n", true),
+            ("1.1 304 Not Modified\r\ncontent-length: 2\r\n\r\n", false),
             ("1.0 200 OK\r\nconnection: keep-alive\r\ncontent-length: 0\r\n\r\n", true),
             ("1.0 200 OK\r\ncontent-length: 0\r\n\r\n", false),
             ("1.1 200 OK\r\nconnection: keep-alive, Close\r\ncontent-length: 0\r\n\r\n", false),
@@ -218,4 +218,20 @@ fn a_head_or_a_chunks_line_without_end_is_refused() {
             assert_eq!(ours(response.as_bytes(), &Method::GET, 1000).await.0.unwrap().body, None);
         }
     });
+}
+
+#[tokio::test]
+async fn a_connection_that_may_yet_get_a_body_is_not_used_again() {
+    for (method, head, is_reused) in [
+        (Method::HEAD, "200 OK\r\ncontent-length: 5", false),
+        (Method::HEAD, "200 OK", false),
+        (Method::GET, "304 Not Modified\r\ncontent-length: 5", false),
+        (Method::GET, "304 Not Modified\r\ntransfer-encoding: chunked", false),
+        (Method::GET, "204 No Content\r\ncontent-length: 5", false),
+        (Method::GET, "304 Not Modified", true),
+        (Method::GET, "204 No Content\r\ncontent-length: 0", true),
+    ] {
+        let response = format!("HTTP/1.1 {head}\r\n\r\n");
+        assert_eq!(ours(response.as_bytes(), &method, 1 << 16).await.1, is_reused, "{method} {head}");
+    }
 }
