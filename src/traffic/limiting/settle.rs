@@ -20,13 +20,20 @@ pub(super) fn read_settlement(node: &Node<'_>) -> Option<Settlement> {
 
 fn parse_term(text: &str) -> Result<Vec<String>, &'static str> {
     let paths: Vec<String> = text.split('|').map(|path| path.trim().into()).collect();
-    let is_name = |name: &str| !name.is_empty() && !name.contains(['$', '{', '[', '"', '\\', '+', ' ']);
-    let is_path = |path: &String| path.len() < LONGEST_PATH && path.split('.').all(is_name);
+    let is_letter = |character: char| character.is_alphanumeric() || "_-@#:".contains(character);
+    let is_name = |name: &str| name.chars().all(is_letter) && name.split('-').all(|word| !word.is_empty());
+    let is_path = |path: &String| {
+        let first = path.split('.').next().unwrap_or_default();
+        // A name may have a dash, but `usage.total-usage.cached` is a subtraction.
+        let is_sum =
+            first.starts_with(|it: char| it.is_ascii_digit()) || path.contains(&format!("-{first}."));
+        path.len() < LONGEST_PATH && path.split('.').all(is_name) && !is_sum
+    };
     paths
         .iter()
         .all(is_path)
         .then_some(paths)
-        .ok_or("write names and indexes joined by dots, such as usage.total_tokens")
+        .ok_or("write names and indexes joined by dots, such as usage.total_tokens; a path does no arithmetic, and a list of paths is summed")
 }
 
 fn parse_statuses(text: &str) -> Result<RangeInclusive<u16>, String> {
@@ -54,4 +61,21 @@ pub(super) fn describe(Settlement { header, json, statuses }: &Settlement) -> im
     ]
     .into_iter()
     .flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_does_no_arithmetic() {
+        for path in ["usage.total_tokens", "meta.billed-units.0|用量.总数"] {
+            assert!(parse_term(path).is_ok(), "{path}");
+        }
+        for path in
+            ["3*usage.a", "-usage.a", "usage.a/2", "usage.a-usage.b", "usage.a-", "(usage.a)", "0.5", "a,b"]
+        {
+            assert!(parse_term(path).is_err(), "{path}");
+        }
+    }
 }
