@@ -110,7 +110,7 @@ impl Claim {
         let ask = Ask {
             choice: limit.policy.choose_tier(&key, self.plan.as_deref()),
             key: key.into(),
-            cost: self.cost.or(limit.policy.fixed_cost).unwrap_or(1),
+            cost: self.cost.or(limit.policy.fixed_cost).unwrap_or(1).max(limit.definition.min_cost),
             tenant: limit
                 .definition
                 .adaptation

@@ -118,7 +118,8 @@ impl Metering {
             }
         } else if self.ban.is_some() && charge.outcome.is_over() && !charge.is_blocked() {
             // One that only marks refuses when the node is overloaded, which is not the client's doing.
-            if !charge.policy.over_limit.is_advisory() {
+            if !charge.policy.over_limit.is_advisory() && !charge.policy.overrides.contains_key(key.as_str())
+            {
                 self.add_refusal(&short_key(key));
             }
         }

@@ -71,3 +71,15 @@ fn check_says_what_metering_does_and_where_it_cannot_work() {
         assert!(output.code == code && output.stdout.contains(words), "{fields}: {}", output.stdout);
     }
 }
+
+#[test]
+fn a_key_with_numbers_of_its_own_in_the_file_is_never_banned() {
+    let upstream = Upstream::start();
+    let node =
+        Node::start(&limited(&upstream, &format!("{FIELDS}, overrides: {{partner: {{rate: 2/day}}}}")));
+    for key in ["partner", "wild"] {
+        node.get("/api/x").header("key", key).statuses(9);
+    }
+    eventually("wild is banned", PATIENCE, || node.read("/api/overrides").to_string().contains("wild"));
+    assert!(!node.read("/api/overrides").to_string().contains("partner"));
+}

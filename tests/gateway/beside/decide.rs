@@ -173,3 +173,10 @@ fn a_drain_lets_a_waiting_caller_have_its_turn() {
         assert_eq!(waiting.join().unwrap()["outcome"], "queued");
     });
 }
+
+#[test]
+fn a_cost_under_the_least_is_raised_to_it() {
+    let node = Node::start("tollgate.limits.a: {rate: 1000/day, cost: '{header.n}', min-cost: 100}");
+    let left = |claim| node.post("/api/decide", claim).json()["remaining"].take();
+    assert_eq!([json!({"limit": "a", "cost": 1}), json!({"limit": "a"})].map(left), [900, 800]);
+}
