@@ -37,6 +37,7 @@ use crate::traffic::compression::Compression;
 use crate::traffic::cors::CorsRules;
 use crate::traffic::errors::Errors;
 use crate::traffic::limiting::RequestLimit;
+use crate::traffic::message::Trust;
 use crate::traffic::predicate::PredicateReader;
 use crate::traffic::upstream::{Client, Service};
 
@@ -130,7 +131,9 @@ impl Blueprint {
         let has_reader = || context.own.get("admin.port").value().is_some() || actuator.offers_metrics();
         context.is_metered = self.is_metered | (!is_lenient && has_reader());
         context.counts_limits = context.is_metered || (!is_lenient && redis::section(&context).exists());
-        let (root, predicates) = (&context.root, PredicateReader::new(&context, &self.beans.predicates));
+        let trust = settings::read_trust(&context);
+        let (root, predicates) =
+            (&context.root, PredicateReader::new(&context, &self.beans.predicates, &trust));
         let mut filters = FilterReader::new(&context, &predicates, &self.beans);
         let sentinel = SentinelRules::load(&context, &discovered.documents);
         filters.leading_limits = sentinel.compile(&context, &filters.limits);
@@ -171,7 +174,7 @@ impl Blueprint {
             filters.services.warn_of_unfindable(&context, &registry);
             (Settings::read(&context, filters.limits.layout), DocumentSettings::read(root), registry)
         });
-        let table = table(&context, &predicates, routes, route_cors, limits, services, actuator);
+        let table = table(&context, &predicates, (routes, route_cors), limits, services, actuator, trust);
         let table = Table { digest: digest::of(&properties, &self.routes, &discovered.documents), ..table };
         let log = properties.leniently(is_lenient, || LogSettings::read(&context.own.get("log")));
         let is_imported = flag(&context.own.get("imported")) == Some(true);
@@ -217,15 +220,14 @@ fn route_document(document: &Document) -> Properties {
 fn table(
     context: &Context<'_>,
     predicates: &PredicateReader<'_>,
-    routes: Routes,
-    route_cors: CorsRules,
+    (routes, route_cors): (Routes, CorsRules),
     limits: Vec<Arc<RequestLimit>>,
     services: Vec<Arc<Service>>,
     actuator: Actuator,
+    trust: Trust,
 ) -> Table {
     let (properties, root, is_lenient) = (context.root.properties(), &context.root, context.is_lenient);
     let bounds = Bounds::read(root, &context.own);
-    let trust = settings::read_trust(context);
     Table {
         routes,
         rls_limits: limits.iter().filter(|limit| limit.definition.rls.is_some()).cloned().collect(),

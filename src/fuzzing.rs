@@ -51,11 +51,7 @@ pub fn path_patterns(text: &str) {
         ("spring.cloud.gateway.routes[0].predicates[0].args.pattern", written),
     ]);
     let Some(request) = arrive(target, "", &compiled) else { return };
-    let found = compiled
-        .table
-        .routes
-        .find(&request)
-        .map(|(_, route)| route.conditions.capture(&request, request.path()));
+    let found = compiled.table.routes.find(&request).map(|(_, route)| route.conditions.capture(&request));
     assert_eq!(found.is_some(), pattern.matches(request.path()), "{text:?}");
 }
 

@@ -91,7 +91,7 @@ impl<M: Mode> Exchange<'_, M> {
         };
         let route = &table.routes.all[position];
         request.route = Some(position);
-        request.outbound.variables = route.conditions.capture(request, request.path());
+        request.outbound.variables = route.conditions.capture(request);
         if request.has_proxy_headers {
             remove_forgeable_headers(request, table);
         }
@@ -208,7 +208,7 @@ impl<M: Mode> Runner for Exchange<'_, M> {
             let found = self.table.routes.find(request).filter(|&(position, _)| position != from_route);
             let (position, route) = found.ok_or(Failure::NoForwardRoute)?;
             self.mode.note(|| format!("it is forwarded to the route {}", route.id));
-            let variables = route.conditions.capture(request, request.path());
+            let variables = route.conditions.capture(request);
             request.outbound.variables.extend(variables);
             judge_conditions(request, &route.limits, &self.mode);
             self.run_steps(request, position, 0).await

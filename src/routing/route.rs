@@ -8,7 +8,7 @@ use crate::traffic::filter::Step;
 use crate::traffic::limiting::RequestLimit;
 use crate::traffic::message::Request;
 use crate::traffic::message::path::Segments;
-use crate::traffic::predicate::{Conditions, Index};
+use crate::traffic::predicate::{Conditions, Fit, Index};
 use crate::traffic::upstream::{Target, Timeouts};
 
 pub(crate) struct Route {
@@ -48,7 +48,7 @@ impl Routes {
     /// The first route that matches, and its position.
     pub(crate) fn find(&self, request: &Request) -> Option<(usize, &Route)> {
         let matches = |position: usize, segments: &Segments<'_>| {
-            self.all[position].conditions.all_hold_at(request, segments)
+            self.all[position].conditions.fit(request, segments) == Fit::Exact
         };
         self.index.first(request, matches).map(|position| (position, &self.all[position]))
     }

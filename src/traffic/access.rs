@@ -8,8 +8,9 @@ use crate::base::java_regex::surely;
 use crate::base::setting::{Context, list_with_warning};
 use crate::traffic::auth::{Identified, unauthorized};
 use crate::traffic::key::Template;
-use crate::traffic::message::{Claims, Request, Stop, json_text, path};
-use crate::traffic::predicate::{Conditions, PredicateReader, Role};
+use crate::traffic::message::path::{self, Segments};
+use crate::traffic::message::{Claims, Request, Stop, json_text};
+use crate::traffic::predicate::{Conditions, Fit, PredicateReader, Role};
 
 /// From the mildest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,21 +63,36 @@ impl Access {
         if self.is_empty() {
             return (otherwise, None);
         }
-        let path = request.path().to_owned();
-        // Some upstreams decode a path before they split it, so it must pass under either reading.
-        let decoded = path.contains('%').then(|| path::as_decoded(&path));
-        let rulings = decoded.iter().chain([&path]).map(|reading| {
-            let segments = path::segments(reading);
-            let mut rules = self.0.iter().enumerate();
-            let ruling = rules.find_map(|(position, rule)| {
-                match surely(|| rule.when.all_hold_at(request, &segments)) {
-                    Ok(holds) => holds.then(|| (rule.permission(request, reading), Some(position))),
-                    Err(_) => Some((Permission::Denied, Some(position))),
-                }
-            });
-            ruling.unwrap_or((otherwise, None))
-        });
+        let target = request.target().clone();
+        let readings = path::readings(target.path());
+        let rulings = readings.iter().map(|reading| self.judge_reading(request, reading, otherwise));
         rulings.max_by_key(|ruling| ruling.0).unwrap_or((Permission::Denied, None))
+    }
+
+    /// A rule that fits only loosely can refuse the request. It cannot spare it from the rules after it.
+    fn judge_reading(
+        &self,
+        request: &mut Request,
+        reading: &Segments<'_>,
+        otherwise: Permission,
+    ) -> (Permission, Option<usize>) {
+        let mut strictest = (Permission::Granted, None);
+        for (position, rule) in self.0.iter().enumerate() {
+            let Ok(fit) = surely(|| rule.when.fit(request, reading)) else {
+                return (Permission::Denied, Some(position));
+            };
+            if fit == Fit::No {
+                continue;
+            }
+            let permission = rule.permission(request, reading);
+            if permission >= strictest.0 {
+                strictest = (permission, Some(position));
+            }
+            if fit == Fit::Exact {
+                return strictest;
+            }
+        }
+        if otherwise > strictest.0 { (otherwise, None) } else { strictest }
     }
 
     /// A line for each rule.
@@ -91,7 +107,13 @@ impl Access {
 
 impl Rule {
     fn read(node: &Node<'_>, context: &Context<'_>, predicates: &PredicateReader<'_>) -> Option<Self> {
-        let calls: Vec<_> = node.get("when").list().iter().filter_map(Call::read).collect();
+        let listed = node.get("when");
+        let calls: Vec<_> = listed.list().iter().filter_map(Call::read).collect();
+        if listed.exists() && calls.is_empty() {
+            let help = "list its predicates; a rule that is meant for every request has no `when`";
+            listed
+                .error(format!("{} is empty, so the rule would hold for every request", listed.name()), help);
+        }
         let when = Conditions::read(&calls, predicates, Role::Access);
         let [allow, claim, equals] = ["allow", "claim", "equals"].map(|field| node.get(field).value());
         let any_of: Vec<_> =
@@ -135,7 +157,7 @@ impl Rule {
         Some(Self { when, allowed, audience })
     }
 
-    fn permission(&self, request: &mut Request, path: &str) -> Permission {
+    fn permission(&self, request: &mut Request, reading: &Segments<'_>) -> Permission {
         let is_granted = match (&self.allowed, request.extensions.get::<Claims>().cloned()) {
             (Allowed::Anyone, _) | (Allowed::Authenticated, Some(_)) => true,
             (Allowed::Nobody, _) => false,
@@ -147,7 +169,7 @@ impl Rule {
                 has_item(claims.get(name), is_wanted) || words.into_iter().any(is_wanted)
             }
             (Allowed::Equal(name, template), Some(claims)) => {
-                let own = self.when.capture(request, path);
+                let own = self.when.capture_at(request, reading);
                 let of_route = request.outbound.variables.len();
                 request.outbound.variables.extend(own);
                 let wanted = template.render(request, "").ok().flatten();

@@ -15,7 +15,7 @@ use self::verifier::Verifier;
 use crate::base::setting::Context;
 use crate::traffic::key::Key;
 use crate::traffic::message::{Request, Stop, empty_response, path};
-use crate::traffic::predicate::PathPattern;
+use crate::traffic::predicate::PathGuard;
 use crate::traffic::upstream::Client;
 
 pub(crate) const NO_VALID_TOKEN: &str = "it gets 401, since it has no valid token";
@@ -26,7 +26,7 @@ pub(crate) struct Authentication {
     verifier: Verifier,
     /// Where the token is, if not in `Authorization`.
     from: Option<Key>,
-    public: Vec<(Option<Method>, PathPattern)>,
+    public: Vec<(Option<Method>, PathGuard)>,
 }
 
 impl Authentication {
@@ -76,26 +76,23 @@ impl Authentication {
         Ok(request.header("authorization").filter(|_| is_sole).and_then(bearer))
     }
 
-    /// It must be public however an upstream reads `%2F`.
+    /// It must be public however an upstream reads its path.
     pub(crate) fn is_public(&self, request: &Request) -> bool {
-        let (path, decoded) = (request.path(), path::as_key(request.path()));
-        self.public.iter().any(|(method, pattern)| {
-            method.as_ref().is_none_or(|method| method == request.method)
-                && pattern.matches(path)
-                && (!path.contains('%') || pattern.matches(&decoded))
+        path::readings(request.path()).iter().all(|reading| {
+            self.public.iter().any(|(method, guard)| {
+                method.as_ref().is_none_or(|method| method == request.method)
+                    && guard.matches_exactly(reading)
+            })
         })
     }
 }
 
-fn parse_public_path(text: &str) -> Result<(Option<Method>, PathPattern), String> {
+fn parse_public_path(text: &str) -> Result<(Option<Method>, PathGuard), String> {
     let (method, pattern) =
         text.split_at(text.find('/').ok_or("write a pattern such as /login or GET /books/**")?);
     let method =
         Some(method.trim()).filter(|method| !method.is_empty()).map(|method| method.to_uppercase().parse());
-    Ok((
-        method.transpose().map_err(|_| "write one method before the pattern")?,
-        PathPattern::parse_loosely(pattern, true)?,
-    ))
+    Ok((method.transpose().map_err(|_| "write one method before the pattern")?, PathGuard::parse(pattern)?))
 }
 
 /// `why` is text of ours, with no quote in it.

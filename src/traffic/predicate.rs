@@ -5,6 +5,7 @@ mod during;
 mod host_pattern;
 mod index;
 mod location;
+mod path_guard;
 mod path_pattern;
 mod segment;
 mod time;
@@ -20,10 +21,11 @@ use tollgate_config::{Call, Node};
 pub(crate) use self::index::Index;
 use self::index::Shape;
 use self::location::{Hosts, Paths};
+pub(crate) use self::path_guard::{Fit, PathGuard};
 pub(crate) use self::path_pattern::PathPattern;
 use crate::base::setting::Context;
-use crate::traffic::message::path::Segments;
-use crate::traffic::message::{Request, Variables};
+use crate::traffic::message::path::{self, Segments};
+use crate::traffic::message::{Request, Trust, Variables};
 
 /// A test of a request. A closure is one.
 pub trait Predicate: Send + Sync + 'static {
@@ -61,13 +63,18 @@ pub(crate) struct PredicateReader<'a> {
     /// Those written in Rust, by name.
     custom: &'a HashMap<String, Arc<dyn Predicate>>,
     base_path: String,
+    trusts_proxies: bool,
     host_includes_port: bool,
     api_version: Node<'a>,
     weights: weight::Groups,
 }
 
 impl<'a> PredicateReader<'a> {
-    pub(crate) fn new(context: &'a Context<'a>, custom: &'a HashMap<String, Arc<dyn Predicate>>) -> Self {
+    pub(crate) fn new(
+        context: &'a Context<'a>,
+        custom: &'a HashMap<String, Arc<dyn Predicate>>,
+        trust: &Trust,
+    ) -> Self {
         let Context { root, gateway, .. } = context;
         let webflux = root.get("spring.webflux");
         let base_path =
@@ -78,6 +85,7 @@ impl<'a> PredicateReader<'a> {
             context,
             custom,
             base_path: base_path.filter(|path| path != "/").unwrap_or_default(),
+            trusts_proxies: !matches!(trust, Trust::Nobody | Trust::Hops(0)),
             host_includes_port: includes_port.unwrap_or(true),
             api_version: webflux.get("apiversion"),
             weights: weight::Groups::default(),
@@ -190,6 +198,10 @@ impl Conditions {
             }
             "RemoteAddr" if role != Role::Route => return address::client(call),
             "XForwardedRemoteAddr" if role == Role::Access => return address::client(call),
+            "XForwardedRemoteAddr" if role == Role::Route && !reader.trusts_proxies => call.name().error(
+                "XForwardedRemoteAddr believes only a trusted proxy, and none is named",
+                "list your load balancers in tollgate.trusted-proxies; with none, use RemoteAddr",
+            ),
             _ => {}
         }
         if let Some((_, build)) = BUILT_IN.iter().find(|(known, _)| *known == name) {
@@ -228,23 +240,32 @@ impl Conditions {
         self.predicates.iter().all(|predicate| predicate.test(request))
     }
 
-    /// The same, for a path that is split already.
-    pub(crate) fn all_hold_at(&self, request: &Request, segments: &Segments<'_>) -> bool {
+    /// How well they all hold for one reading of the request's path.
+    pub(crate) fn fit(&self, request: &Request, reading: &Segments<'_>) -> Fit {
         let is_path = |predicate: &Arc<dyn Predicate>| {
             self.paths.iter().any(|paths| std::ptr::addr_eq(&**paths, &**predicate))
         };
-        self.paths.iter().all(|paths| paths.match_segments(segments))
-            && self.predicates.iter().all(|predicate| is_path(predicate) || predicate.test(request))
+        let fit = self.paths.iter().fold(Fit::Exact, |fit, paths| fit.min(paths.fit(reading)));
+        let holds = fit > Fit::No && self.predicates.iter().all(|it| is_path(it) || it.test(request));
+        if holds { fit } else { Fit::No }
     }
 
     pub(crate) fn any_holds(&self, request: &Request) -> bool {
         self.predicates.iter().any(|predicate| predicate.test(request))
     }
 
-    pub(crate) fn capture(&self, request: &Request, path: &str) -> Variables {
+    pub(crate) fn capture(&self, request: &Request) -> Variables {
+        let has_variables = self.paths.iter().any(|paths| paths.captures());
+        if !has_variables && self.hosts.is_empty() {
+            return Variables::new();
+        }
+        self.capture_at(request, &path::segments(request.path()))
+    }
+
+    pub(crate) fn capture_at(&self, request: &Request, reading: &Segments<'_>) -> Variables {
         let mut variables = Variables::new();
         self.hosts.iter().for_each(|hosts| hosts.capture(request, &mut variables));
-        self.paths.iter().for_each(|paths| paths.capture(path, &mut variables));
+        self.paths.iter().for_each(|paths| paths.capture(reading, &mut variables));
         variables
     }
 
@@ -255,18 +276,18 @@ impl Conditions {
     }
 
     pub(crate) fn path_patterns(&self) -> impl Iterator<Item = &PathPattern> {
-        self.paths.iter().flat_map(|paths| &paths.patterns)
+        self.paths.iter().flat_map(|paths| paths.patterns())
     }
 
     pub(crate) fn accept_path(&self, path: &str) -> bool {
-        self.paths.iter().all(|paths| paths.patterns.iter().any(|pattern| pattern.matches(path)))
+        self.paths.iter().all(|paths| paths.patterns().any(|pattern| pattern.matches(path)))
     }
 
     /// The hosts and the paths that a request must have one each of.
     fn shapes(&self) -> (Vec<Shape<'_>>, Vec<Shape<'_>>) {
         let hosts =
             self.hosts.first().map(|hosts| hosts.patterns.iter().map(|pattern| pattern.shape()).collect());
-        let paths = self.paths.first().map(|paths| paths.patterns.iter().map(PathPattern::shape).collect());
+        let paths = self.paths.first().map(|paths| paths.patterns().map(PathPattern::shape).collect());
         (hosts.unwrap_or_else(|| vec![Shape::anything()]), paths.unwrap_or_else(|| vec![Shape::anything()]))
     }
 }

@@ -9,6 +9,7 @@ use tollgate_config::{Call, Node};
 use tollgate_limit::OnFailure;
 
 use super::numbers::{FIELDS, Numbers};
+use crate::base::java_regex::surely;
 use crate::base::setting::{Context, parse_status};
 use crate::limit::OverLimit;
 use crate::traffic::message::Request;
@@ -81,8 +82,9 @@ impl Treatment {
         self.when.is_some() || self.unless.is_some()
     }
 
+    /// A regular expression that gives up lets nobody around the limit.
     pub(crate) fn applies_to(&self, request: &Request) -> bool {
-        self.when.as_ref().is_none_or(|when| when.all_hold(request))
+        self.when.as_ref().is_none_or(|when| surely(|| when.all_hold(request)).unwrap_or(true))
             && self.unless.as_ref().is_none_or(|unless| !unless.any_holds(request))
     }
 

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Failure, percent_decoded};
 
@@ -113,7 +113,11 @@ pub(crate) fn segments(path: &str) -> Segments<'_> {
 }
 
 fn decode_segment(segment: &str) -> Cow<'_, str> {
-    percent_decoded(segment.split(';').next().unwrap_or_default().as_bytes())
+    percent_decoded(without_parameters(segment).as_bytes())
+}
+
+fn without_parameters(segment: &str) -> &str {
+    segment.split(';').next().unwrap_or_default()
 }
 
 /// The path as a key. Some servers decode `%2F` before they route, so its spellings must meet here too.
@@ -131,13 +135,52 @@ pub(crate) fn as_key(path: &str) -> Cow<'_, str> {
 /// The path of a server that decodes it first, and takes a backslash for a slash. It is escaped again.
 pub(crate) fn as_decoded(path: &str) -> String {
     let decoded = percent_decoded(path.as_bytes()).replace('\\', "/");
-    resolve(decoded.split('/').map(|segment| segment.split(';').next().unwrap_or_default()))
-        .replace('%', "%25")
+    resolve(decoded.split('/').map(without_parameters)).replace('%', "%25")
+}
+
+/// Each way in which some upstream reads a normalised path. The first is the one that routes match.
+///
+/// Servers differ in whether they decode before they split; in whether a backslash is then a slash;
+/// in whether a `;` that was escaped starts parameters; and in whether they resolve the dot segments that appear.
+pub(crate) fn readings(path: &str) -> SmallVec<[Segments<'_>; 1]> {
+    let mut readings = smallvec![segments(path)];
+    if !path.contains('%') {
+        return readings;
+    }
+    // Parameters that were not escaped are dropped in every reading.
+    let mut texts = vec![segments(path).join("/")];
+    let steps: [fn(&str) -> String; 3] = [
+        |text| text.replace('\\', "/"),
+        |text| text.split('/').map(without_parameters).collect::<Vec<_>>().join("/"),
+        |text| resolve(text.split('/')).chars().skip(1).collect(),
+    ];
+    for step in steps {
+        let changed = texts.iter().filter_map(|text| Some(step(text)).filter(|new| !texts.contains(new)));
+        texts.extend(changed.collect::<Vec<_>>());
+    }
+    for text in texts {
+        let reading: Segments<'_> = text.split('/').map(|segment| segment.to_owned().into()).collect();
+        if !readings.contains(&reading) {
+            readings.push(reading);
+        }
+    }
+    readings
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_path_has_a_reading_for_each_kind_of_server() {
+        let read = |path| readings(path).iter().map(|reading| reading.join("|")).collect::<Vec<_>>();
+        assert_eq!(read("/a;x=1/b/"), ["a|b|"]);
+        assert_eq!(read("/a;x=1/b%20c"), ["a|b c"]);
+        assert_eq!(read("/a/..%2Fb"), ["a|../b", "a|..|b", "b"]);
+        for path in ["/a/..%5Cb", "/a/..%3B/b", "/b%3Bx"] {
+            assert!(read(path).contains(&"b".into()), "{path}");
+        }
+    }
 
     #[test]
     fn spellings_meet() {

@@ -25,14 +25,14 @@ pub(super) fn client(call: &Call<'_>) -> Option<Arc<dyn Predicate>> {
     within(call, |request| Some(request.client_ip()))
 }
 
+/// The address that a trusted proxy wrote last. From anyone else, the connection's own.
 pub(super) fn last_forwarded(call: &Call<'_>, _: &PredicateReader<'_>) -> Option<Arc<dyn Predicate>> {
     within(call, |request| {
-        let mut lines = request.headers.get_all(&X_FORWARDED_FOR).iter();
-        match (lines.next(), lines.next()) {
-            (Some(line), None) if !line.is_empty() => {
-                parse_address(text_of(line.as_bytes()).rsplit(',').next()?)
-            }
-            _ => Some(request.peer.address.ip()),
+        let (peer, last) =
+            (request.peer.address.ip(), request.headers.get_all(&X_FORWARDED_FOR).iter().next_back());
+        match last.filter(|_| request.client_ip() != peer) {
+            Some(line) => parse_address(text_of(line.as_bytes()).rsplit(',').next()?),
+            None => Some(peer),
         }
     })
 }

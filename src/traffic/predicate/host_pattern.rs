@@ -3,7 +3,7 @@
 use compact_str::CompactString;
 
 use super::index::Shape;
-use super::segment::{Segment, split_outside_braces};
+use super::segment::{Case, Segment, split_outside_braces};
 use crate::traffic::message::Variables;
 
 const MAX_LABELS: usize = 64;
@@ -20,7 +20,7 @@ impl HostPattern {
             match label {
                 "" => {}
                 "**" => labels.push(None),
-                _ => labels.push(Some(Segment::parse(label)?)),
+                _ => labels.push(Some(Segment::parse(label, Case::Exact)?)),
             }
         }
         if labels.len() > MAX_LABELS {

@@ -2,16 +2,20 @@
 
 use tollgate_config::Call;
 
-use super::PathPattern;
-use super::PredicateReader;
 use super::host_pattern::{HostPattern, without_port};
-use super::{Predicate, Role, gather};
-use crate::traffic::message::{Request, Variables, path};
+use super::{Fit, PathGuard, PathPattern, Predicate, PredicateReader, Role, gather};
+use crate::traffic::message::path::{self, Segments};
+use crate::traffic::message::{Request, Variables};
 
 pub(super) struct Paths {
-    pub(super) patterns: Vec<PathPattern>,
+    patterns: Patterns,
     captures: bool,
     role: Role,
+}
+
+enum Patterns {
+    Route(Vec<PathPattern>),
+    Guard(Vec<PathGuard>),
 }
 
 impl Paths {
@@ -21,13 +25,13 @@ impl Paths {
         let mut values = call.gather();
         let is_flag = |text: &str| ["true", "false"].contains(&text.trim().to_lowercase().as_str());
         let flag = values.pop_if(|last| is_flag(last.text())).or(named_flag);
-        let accepts_final_slash = flag.map_or(Some(true), |flag| flag.boolean())?;
+        let ignores_final_slash = flag.map_or(Some(None), |flag| flag.boolean().map(Some))?;
         if values.is_empty() {
             call.name().error("Path has no pattern", "write for example Path=/user/**");
         }
         let base = &reader.base_path;
-        let mut patterns = Vec::new();
-        let parse = if role == Role::Access { PathPattern::parse_loosely } else { PathPattern::parse };
+        let mut patterns =
+            if role == Role::Route { Patterns::Route(Vec::new()) } else { Patterns::Guard(Vec::new()) };
         for value in values {
             // A rule that never matches lets through what it was meant to stop.
             let report = |message, help| {
@@ -46,40 +50,62 @@ impl Paths {
                 );
             }
             let rooted = |text: &str| format!("{base}/{}", text.strip_prefix('/').unwrap_or(text));
-            patterns.extend(value.convert(|text| parse(&rooted(text), accepts_final_slash)));
+            match &mut patterns {
+                Patterns::Route(patterns) => {
+                    patterns.extend(value.convert(|text| {
+                        PathPattern::parse(&rooted(text), ignores_final_slash.unwrap_or(true))
+                    }))
+                }
+                Patterns::Guard(guards) => guards.extend(
+                    value.convert(|text| PathGuard::with_final_slash(&rooted(text), ignores_final_slash)),
+                ),
+            }
         }
-        Some(Self {
-            captures: patterns.iter().any(|pattern| pattern.names().next().is_some()),
-            patterns,
-            role,
-        })
+        let paths = Self { patterns, captures: false, role };
+        let captures = paths.patterns().any(|pattern| pattern.names().next().is_some());
+        Some(Self { captures, ..paths })
     }
 
-    pub(super) fn match_segments(&self, segments: &path::Segments<'_>) -> bool {
-        self.patterns.iter().any(|pattern| pattern.matches_segments(segments))
+    pub(super) fn patterns(&self) -> impl Iterator<Item = &PathPattern> {
+        let (patterns, guards) = match &self.patterns {
+            Patterns::Route(patterns) => (&patterns[..], &[][..]),
+            Patterns::Guard(guards) => (&[][..], &guards[..]),
+        };
+        patterns.iter().chain(guards.iter().map(PathGuard::pattern))
+    }
+
+    pub(super) fn fit(&self, reading: &Segments<'_>) -> Fit {
+        match &self.patterns {
+            Patterns::Route(patterns) if patterns.iter().any(|it| it.matches_segments(reading)) => Fit::Exact,
+            Patterns::Route(_) => Fit::No,
+            Patterns::Guard(guards) => guards.iter().map(|guard| guard.fit(reading)).max().unwrap_or(Fit::No),
+        }
     }
 
     pub(super) fn excludes(&self, other: &Self) -> bool {
-        self.patterns.iter().all(|own| other.patterns.iter().all(|other| own.excludes(other)))
+        self.patterns().all(|own| other.patterns().all(|other| own.excludes(other)))
     }
 
-    pub(super) fn capture(&self, path: &str, variables: &mut Variables) {
-        if self.captures {
-            let segments = path::segments(path);
-            self.patterns.iter().any(|pattern| pattern.capture(&segments, variables));
-        }
+    pub(super) fn captures(&self) -> bool {
+        self.captures
+    }
+
+    pub(super) fn capture(&self, reading: &Segments<'_>, variables: &mut Variables) {
+        match &self.patterns {
+            Patterns::Route(patterns) => patterns.iter().any(|pattern| pattern.capture(reading, variables)),
+            Patterns::Guard(guards) => guards.iter().any(|guard| guard.capture(reading, variables)),
+        };
     }
 }
 
 impl Predicate for Paths {
     fn test(&self, request: &Request) -> bool {
-        let matches = |path: &str| self.match_segments(&path::segments(path));
-        // Some upstreams read `%2F` as a slash. The limit applies if it would under either reading.
-        let path = request.path();
+        let readings = path::readings(request.path());
+        let mut fits = readings.iter().map(|reading| self.fit(reading));
         match self.role {
-            Role::When if path.contains('%') => matches(path) || matches(&path::as_key(path)),
-            Role::Unless if path.contains('%') => matches(path) && matches(&path::as_key(path)),
-            _ => matches(path),
+            Role::Route => fits.next() == Some(Fit::Exact),
+            Role::When | Role::Access => fits.any(|fit| fit > Fit::No),
+            Role::Unless => fits.all(|fit| fit == Fit::Exact),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use compact_str::CompactString;
 
 use super::index::Shape;
-use super::segment::{Segment, variable_name};
+use super::segment::{Case, Segment, variable_name};
 use crate::traffic::message::{Variables, path};
 
 const MAX_SEGMENTS: usize = 64;
@@ -30,6 +30,10 @@ type Texts<'s, 'p> = &'s [Cow<'p, str>];
 
 impl PathPattern {
     pub(crate) fn parse(text: &str, accepts_final_slash: bool) -> Result<Self, String> {
+        Self::parse_spring(text, accepts_final_slash, Case::Exact)
+    }
+
+    fn parse_spring(text: &str, accepts_final_slash: bool, case: Case) -> Result<Self, String> {
         let pieces: Vec<&str> =
             text.strip_prefix('/').ok_or("start the pattern with /")?.split('/').collect();
         if pieces.len() > MAX_SEGMENTS {
@@ -39,7 +43,7 @@ impl PathPattern {
         for (position, &piece) in pieces.iter().enumerate() {
             let name = piece.strip_prefix("{*").and_then(|piece| piece.strip_suffix('}'));
             if piece != "**" && name.is_none() {
-                segments.push(Segment::parse(piece)?);
+                segments.push(Segment::parse(piece, case)?);
                 continue;
             }
             let is_last = position + 1 == pieces.len();
@@ -58,13 +62,18 @@ impl PathPattern {
 
     /// Also takes `**` anywhere and any number of times, as Ant's patterns do.
     pub(crate) fn parse_loosely(text: &str, accepts_final_slash: bool) -> Result<Self, String> {
-        Self::parse(text, accepts_final_slash).or_else(|why| {
+        Self::parse_ant(text, accepts_final_slash, Case::Exact)
+    }
+
+    pub(super) fn parse_ant(text: &str, accepts_final_slash: bool, case: Case) -> Result<Self, String> {
+        Self::parse_spring(text, accepts_final_slash, case).or_else(|why| {
             let pieces = || text.split('/').skip(1);
             let fixed: String =
                 pieces().filter(|&piece| piece != "**").flat_map(|piece| ["/", piece]).collect();
             let runs = pieces().enumerate().filter(|(_, piece)| *piece == "**");
             let gaps = runs.enumerate().map(|(earlier, (position, _))| position - earlier).collect();
-            let pattern = Self::parse(if fixed.is_empty() { "/**" } else { &fixed }, accepts_final_slash)?;
+            let pattern =
+                Self::parse_spring(if fixed.is_empty() { "/**" } else { &fixed }, accepts_final_slash, case)?;
             let is_usable = text.starts_with('/') && (pattern.run.is_none() || fixed.is_empty());
             is_usable.then(|| Self { text: text.into(), gaps, run: None, ..pattern }).ok_or(why)
         })

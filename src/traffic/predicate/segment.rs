@@ -5,8 +5,17 @@ use compact_str::CompactString;
 use crate::base::java_regex::JavaRegex;
 use crate::traffic::message::Variables;
 
+/// How a pattern's literal text is compared.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Case {
+    Exact,
+    Folded,
+}
+
 pub(super) enum Segment {
     Literal(CompactString),
+    /// A literal in any letter case.
+    Folded(CompactString),
     /// `*`
     Any,
     /// `{name}`
@@ -16,9 +25,12 @@ pub(super) enum Segment {
 }
 
 impl Segment {
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn parse(text: &str, case: Case) -> Result<Self, String> {
         if !text.contains(['*', '?', '{', '}']) {
-            return Ok(Self::Literal(text.into()));
+            return Ok(match case {
+                Case::Exact => Self::Literal(text.into()),
+                Case::Folded => Self::Folded(folded(text).collect()),
+            });
         }
         if text == "*" {
             return Ok(Self::Any);
@@ -40,6 +52,9 @@ impl Segment {
                     expression.extend(["(", constraint, ")"]);
                     rest = after;
                 }
+                _ if case == Case::Folded && character.is_alphabetic() => {
+                    expression.push_str(&format!("(?iu:{character})"))
+                }
                 _ => expression.push_str(&fancy_regex::escape(character.encode_utf8(&mut [0; 4]))),
             }
         }
@@ -56,7 +71,7 @@ impl Segment {
 
     pub(super) fn names(&self) -> &[CompactString] {
         match self {
-            Self::Literal(_) | Self::Any => &[],
+            Self::Literal(_) | Self::Folded(_) | Self::Any => &[],
             Self::Variable(name) => std::slice::from_ref(name),
             Self::Mixed(_, names) => names,
         }
@@ -65,6 +80,7 @@ impl Segment {
     pub(super) fn matches(&self, text: &str) -> bool {
         match self {
             Self::Literal(literal) => literal == text,
+            Self::Folded(literal) => folded(text).eq(literal.chars()),
             Self::Any | Self::Variable(_) => !text.is_empty(),
             Self::Mixed(regex, names) => (names.is_empty() || !text.is_empty()) && regex.is_match(text),
         }
@@ -80,6 +96,11 @@ impl Segment {
             _ => {}
         }
     }
+}
+
+/// Upper case comes first, since some servers take the long s and the dotless i for `s` and `i`.
+fn folded(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter_map(|character| character.to_uppercase().next()?.to_lowercase().next())
 }
 
 pub(super) fn variable_name(name: &str) -> Result<CompactString, String> {
