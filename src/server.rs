@@ -2,6 +2,7 @@
 
 mod accept;
 mod activity;
+mod backlog;
 mod connection;
 mod http1;
 mod http2;

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::task::Poll;
 
 use futures_util::FutureExt;
@@ -35,6 +35,8 @@ pub(super) enum Wait {
 pub(super) struct Activity {
     pub(super) permit: ConnectionPermit,
     requests: AtomicU32,
+    /// Since they were last taken, which only HTTP/2 does.
+    bytes_read: AtomicUsize,
     /// Each of these three says what has happened since the last sweep.
     has_served: AtomicBool,
     has_read: AtomicBool,
@@ -65,6 +67,7 @@ impl Activity {
         Self {
             permit,
             requests: 0.into(),
+            bytes_read: 0.into(),
             has_served: false.into(),
             has_read: false.into(),
             has_written: false.into(),
@@ -106,7 +109,12 @@ impl Activity {
         self.has_left.load(Relaxed)
     }
 
-    pub(super) fn note_read(&self) {
+    pub(super) fn take_bytes_read(&self) -> usize {
+        self.bytes_read.swap(0, Relaxed)
+    }
+
+    pub(super) fn note_read(&self, bytes: usize) {
+        self.bytes_read.store(self.bytes_read.load(Relaxed).saturating_add(bytes), Relaxed);
         self.has_read.store(true, Relaxed);
         if self.requests.load(Relaxed) == 0 && !self.is_multiplexed() {
             self.expect_head();

@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 
 use futures_util::FutureExt;
-use http_body::Body;
+use http_body::Body as _;
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
@@ -17,6 +17,7 @@ use super::connection::{Client, Stream};
 use super::reply;
 use super::rewind::Rewind;
 use crate::routing::table::Table;
+use crate::traffic::message::Body;
 
 const HYPERS_MAX_HEADERS: usize = 100;
 
@@ -38,7 +39,7 @@ pub(super) async fn serve<S: Stream>(mut stream: Rewind<S>, client: &Rc<Client>)
     loop {
         let service = service_fn(|request: http::Request<Incoming>| {
             last.set(if request.body().is_end_stream() { LastRequest::Bare } else { LastRequest::WithBody });
-            reply::to(request, client.clone())
+            reply::to(request.map(Body::incoming), client.clone())
         });
         let mut connection = Box::new(
             builder(&client.worker.table()).serve_connection(TokioIo::new(stream), service).with_upgrades(),

@@ -1,41 +1,64 @@
 //! Serving HTTP/2 on one connection.
 
 use std::cell::Cell;
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::TryFutureExt;
 use http::header::{CONTENT_LENGTH, Entry};
 use http::{Method, StatusCode};
-use http_body::{Body, Frame, SizeHint};
+use http_body::{Body as _, Frame, SizeHint};
+use hyper::body::Incoming;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::time::sleep;
 
 use super::activity::Order;
+use super::backlog::{Backlog, CONNECTION_WINDOW, STREAM_WINDOW, Upload};
 use super::connection::{Client, Stream};
 use super::outgoing::Outgoing;
 use super::reply;
-use crate::traffic::message::PIECE;
-
-/// What a client may send ahead of its upstream. One stalled upload leaves room for the others.
-const STREAM_WINDOW: u32 = 256 << 10;
-const CONNECTION_WINDOW: u32 = 8 * STREAM_WINDOW;
+use crate::traffic::message::{Body, PIECE};
 
 pub(super) async fn serve(stream: impl Stream, client: &Rc<Client>) {
-    let service = service_fn(|request: http::Request<_>| {
-        let is_for_head = request.method() == Method::HEAD;
-        reply::to(request, client.clone())
-            .map_ok(move |response| make_valid(response, is_for_head).map(Reported))
+    let backlog = Backlog::new(client.worker.table().bounds.budget, client.peer.address.ip());
+    let service = service_fn(|request: http::Request<Incoming>| {
+        let (is_for_head, client, mut upload) =
+            (request.method() == Method::HEAD, client.clone(), Weak::new());
+        let request = request.map(|incoming| {
+            let mut body = Body::default();
+            if !incoming.is_end_stream() {
+                (body, upload) = backlog.watch(incoming);
+            }
+            body
+        });
+        async move {
+            let reply = tokio::select! {
+                biased;
+                () = Upload::until_shed(upload) => None,
+                reply = reply::to(request, client.clone()) => Some(reply),
+            };
+            let Ok(response) = reply.unwrap_or_else(|| Ok(reply::shed(&client)));
+            Ok::<_, Infallible>(make_valid(response, is_for_head).map(Reported))
+        }
     });
     let mut connection = pin!(builder(client).serve_connection(TokioIo::new(stream), service));
-    if client.activity.until(Order::Finish, &mut connection).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        client.activity.until(Order::Abort, &mut connection).await;
+    for order in [Order::Finish, Order::Abort] {
+        if order == Order::Abort {
+            connection.as_mut().graceful_shutdown();
+        }
+        let mut counted = poll_fn(|context| {
+            let progress = connection.as_mut().poll(context);
+            backlog.add(client.activity.take_bytes_read());
+            progress
+        });
+        if client.activity.until(order, &mut counted).await.is_some() {
+            break;
+        }
     }
 }
 
@@ -118,7 +141,7 @@ fn report(awaited: Awaited) {
 /// hyper asks for the next frame only once the client has room for the last.
 struct Reported<B>(B);
 
-impl<B: Body + Unpin> Body for Reported<B> {
+impl<B: http_body::Body + Unpin> http_body::Body for Reported<B> {
     type Data = B::Data;
     type Error = B::Error;
 

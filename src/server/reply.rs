@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use http::header::CONNECTION;
 use http::{HeaderValue, StatusCode, Version};
-use hyper::body::Incoming;
 
 use super::activity::Order;
 use super::connection::Client;
@@ -42,7 +41,7 @@ impl Drop for Unanswered<'_> {
 }
 
 pub(super) async fn to(
-    request: http::Request<Incoming>,
+    request: http::Request<Body>,
     client: Rc<Client>,
 ) -> Result<http::Response<Outgoing>, Infallible> {
     let (process, table) = (&client.worker.process, client.worker.table());
@@ -63,7 +62,7 @@ pub(super) async fn to(
         Err(failure) => return refuse(failure),
     };
     let (peer, budget) = (&client.peer, table.bounds.budget);
-    let mut arrived = Request::arrive(request.map(Body::incoming), survey, peer, peer, &table.trust, budget);
+    let mut arrived = Request::arrive(request, survey, peer, peer, &table.trust, budget);
     // It stays where it is: a request is large, and each move would copy it.
     let request = match &mut arrived {
         Ok(request) => request,
@@ -113,6 +112,11 @@ pub(super) async fn to(
     Ok(response.map(|body| Outgoing::new(body.paced(pacers), Some(hold))))
 }
 
+/// The answer to a request whose body found no room while it waited.
+pub(super) fn shed(client: &Client) -> http::Response<Outgoing> {
+    turn_away(Failure::Overloaded, &new_request_id(), client.worker.table().errors.as_ref())
+}
+
 /// `status` is `None` if the client has left.
 fn name_span(request: &Request, status: Option<StatusCode>, table: &Table) {
     let Some(timeline) = &request.timeline else { return };
@@ -141,7 +145,7 @@ fn name_span(request: &Request, status: Option<StatusCode>, table: &Table) {
 }
 
 fn admit(
-    request: &http::Request<Incoming>,
+    request: &http::Request<Body>,
     survey: Survey,
     client: &Client,
     table: &Table,

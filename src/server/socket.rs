@@ -80,8 +80,9 @@ impl AsyncRead for Socket {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let before = buffer.filled().len();
         let outcome = ready!(Pin::new(&mut self.reader).poll_read(context, buffer));
-        self.activity.note_read();
+        self.activity.note_read(buffer.filled().len() - before);
         Poll::Ready(outcome)
     }
 }

@@ -16,13 +16,13 @@ mod stopwatch;
 mod survey;
 mod text;
 
-pub(crate) use arrival::{Peer, Trust, X_FORWARDED_FOR, java_address, parse_address};
+pub(crate) use arrival::{Peer, Trust, X_FORWARDED_FOR, customer_address, java_address, parse_address};
 pub use body::Body;
 pub(crate) use body::{BoxError, PIECE};
-pub(crate) use buffer::{Budget, Buffer, Unbuffered, buffered_bytes, customer_address};
+pub(crate) use buffer::{Budget, Buffer, Reservation, Unbuffered, buffered_bytes};
 pub(crate) use failure::Failure;
 pub use failure::Stop;
-pub(crate) use fields::{form_values, split_unquoted};
+pub(crate) use fields::{form_values, is_tracing_header, looks_alike, split_unquoted, starts_like};
 pub(crate) use identity::{Claims, json_text};
 pub(crate) use notes::Found;
 pub use request::Request;

@@ -1,7 +1,7 @@
 //! Where a request came from, and how far to believe what it says about that.
 
 use std::cell::RefCell;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Once;
 
@@ -110,5 +110,39 @@ pub(crate) fn java_address(address: IpAddr) -> String {
     match address {
         IpAddr::V4(address) => address.to_string(),
         IpAddr::V6(address) => address.segments().map(|segment| format!("{segment:x}")).join(":"),
+    }
+}
+
+/// The address that stands for one customer: an IPv6 address's /64, unless it only carries an IPv4 address.
+pub(crate) fn customer_address(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(whole) = address else { return address };
+    let ipv4 = |high: u16, low: u16| Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into();
+    match whole.segments() {
+        // NAT64 (RFC 6052), and its prefix for local use (RFC 8215) as a /96.
+        [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x64, 0xff9b, 1, _, 0, 0, high, low] => ipv4(high, low),
+        // 6to4 (RFC 3056) gives each IPv4 address a /48.
+        [0x2002, high, low, ..] => ipv4(high, low),
+        // Teredo (RFC 4380) gives all clients of one server a single /64.
+        [0x2001, 0, .., high, low] => ipv4(!high, !low),
+        _ => Ipv6Addr::from_bits(whole.to_bits() >> 64 << 64).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_customer_is_an_ipv4_address_however_it_is_carried_or_else_a_64() {
+        let customer = |text| customer_address(parse_address(text).unwrap()).to_string();
+        for text in [
+            "64:ff9b::192.0.2.45",
+            "64:ff9b:1:7::c000:22d",
+            "2002:c000:22d:9::1",
+            "2001:0:4136:e378:8000:63bf:3fff:fdd2",
+        ] {
+            assert_eq!(customer(text), "192.0.2.45", "{text}");
+        }
+        assert_eq!(customer("2001:db8:1:2:3::4"), "2001:db8:1:2::");
     }
 }

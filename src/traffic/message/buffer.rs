@@ -1,12 +1,12 @@
 //! Memory for bodies, which all requests take from one budget.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use super::{BoxError, Failure};
+use super::{BoxError, Failure, customer_address};
 
 static HELD: Mutex<Held> = Mutex::new(Held { total: 0, by_client: BTreeMap::new() });
 
@@ -40,25 +40,61 @@ impl Unbuffered {
     }
 }
 
+/// A part of the budget, which goes back when it is dropped.
+pub(crate) struct Reservation {
+    size: usize,
+    total: usize,
+    client: IpAddr,
+}
+
 /// Bytes that count against the budget until their last copy is dropped.
 pub(crate) struct Buffer {
     data: Vec<u8>,
-    reserved: usize,
+    reserved: Reservation,
     /// The length that it is not expected to pass.
     expected: usize,
-    budget: Budget,
-    client: IpAddr,
+    most: usize,
 }
 
 pub(crate) fn buffered_bytes() -> usize {
     HELD.lock().total
 }
 
-/// One IPv6 customer has a whole /64 to pick addresses from.
-pub(crate) fn customer_address(address: IpAddr) -> IpAddr {
-    match address {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
+impl Reservation {
+    pub(crate) fn new(budget: Budget, client: IpAddr) -> Self {
+        Self { size: 0, total: budget.total, client: customer_address(client) }
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The last eighth is kept from a client that holds other bodies, so that no one client shuts out the rest.
+    pub(crate) fn grow_to(&mut self, size: usize) -> Result<(), Unbuffered> {
+        let Some(more @ 1..) = size.checked_sub(self.size) else { return Ok(()) };
+        let (mut held, total) = (HELD.lock(), self.total);
+        let own = held.by_client.get(&self.client).copied().unwrap_or(0);
+        let is_greedy = own > self.size && held.total + more > total - total / 8;
+        if is_greedy || held.total + more > total {
+            return Err(Unbuffered::NoRoom);
+        }
+        held.by_client.insert(self.client, own + more);
+        (held.total, self.size) = (held.total + more, size);
+        Ok(())
+    }
+
+    pub(crate) fn shrink_to(&mut self, size: usize) {
+        let Some(less @ 1..) = self.size.checked_sub(size) else { return };
+        let mut held = HELD.lock();
+        (held.total, self.size) = (held.total - less, size);
+        let left = held.by_client.remove(&self.client).unwrap_or(0).saturating_sub(less);
+        held.by_client.extend((left > 0).then_some((self.client, left)));
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.shrink_to(0);
     }
 }
 
@@ -66,43 +102,29 @@ impl Buffer {
     pub(crate) fn new(budget: Budget, client: IpAddr) -> Self {
         Self {
             data: Vec::new(),
-            reserved: 0,
+            reserved: Reservation::new(budget, client),
             expected: budget.each,
-            budget,
-            client: customer_address(client),
+            most: budget.each,
         }
     }
 
     /// A stated length reserves nothing, since stating one costs a client nothing.
     pub(super) fn expect(&mut self, length: u64) -> Result<(), Unbuffered> {
-        let length = usize::try_from(length).ok().filter(|&length| length <= self.budget.each);
+        let length = usize::try_from(length).ok().filter(|&length| length <= self.most);
         self.expected = length.ok_or(Unbuffered::TooLarge)?;
         Ok(())
     }
 
     pub(crate) fn add(&mut self, bytes: &[u8]) -> Result<(), Unbuffered> {
         let needed = self.data.len() + bytes.len();
-        if needed > self.budget.each {
+        if needed > self.most {
             return Err(Unbuffered::TooLarge);
-        } else if needed > self.reserved {
-            let generous = (2 * self.reserved).min(self.expected).max(needed);
-            self.reserve(generous).or_else(|_| self.reserve(needed))?;
-            self.data.reserve_exact(self.reserved - self.data.len());
+        } else if needed > self.reserved.size {
+            let generous = (2 * self.reserved.size).min(self.expected).max(needed);
+            self.reserved.grow_to(generous).or_else(|_| self.reserved.grow_to(needed))?;
+            self.data.reserve_exact(self.reserved.size - self.data.len());
         }
         self.data.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    /// The last eighth is kept from a client that holds other bodies, so that no one client shuts out the rest.
-    fn reserve(&mut self, size: usize) -> Result<(), Unbuffered> {
-        let (mut held, more, total) = (HELD.lock(), size - self.reserved, self.budget.total);
-        let own = held.by_client.get(&self.client).copied().unwrap_or(0);
-        let is_greedy = own > self.reserved && held.total + more > total - total / 8;
-        if is_greedy || held.total + more > total {
-            return Err(Unbuffered::NoRoom);
-        }
-        held.by_client.insert(self.client, own + more);
-        (held.total, self.reserved) = (held.total + more, size);
         Ok(())
     }
 
@@ -114,16 +136,5 @@ impl Buffer {
 impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
         &self.data
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        if self.reserved > 0 {
-            let mut held = HELD.lock();
-            held.total -= self.reserved;
-            let left = held.by_client.remove(&self.client).unwrap_or(0).saturating_sub(self.reserved);
-            held.by_client.extend((left > 0).then_some((self.client, left)));
-        }
     }
 }

@@ -86,3 +86,28 @@ fn with_no_room_a_retried_body_is_sent_once_and_a_response_goes_uncached() {
     );
     assert_eq!(upstream.seen().len(), 7);
 }
+
+#[test]
+fn http2_uploads_that_wait_share_the_budget() {
+    let upstream = Upstream::start();
+    let limits = "tollgate.server.max-buffered-total: 2MB
+tollgate.limits.one: {concurrency: 1, over-limit: queue, max-wait: 1m}\n";
+    let node = Node::start(&(route_to(&upstream.url(), "Limit=one") + limits));
+    let _holder = Wire::open(node.port, "GET /a HTTP/1.1\r\nHost: a\r\nx-hold: 1\r\n\r\n");
+    upstream.await_requests(1);
+    let clients = [(); 4].map(|()| super::http2_client::Http2::connect(node.port));
+    let upload = |number: usize| {
+        let (response, mut body) = clients[number % 4].start("POST", "/a", &[("x-size", "1")]);
+        body.send_data(vec![b'x'; 200_000].into(), true).unwrap();
+        (response, body)
+    };
+    let (responses, _bodies): (Vec<_>, Vec<_>) = (0..24).map(upload).unzip();
+    let mut responses: futures_util::stream::FuturesUnordered<_> = responses.into_iter().collect();
+    let mut next =
+        || clients[0].wait(futures_util::StreamExt::next(&mut responses)).map(|it| it.unwrap().status());
+    // Of 24, no more than 10 fit.
+    (0..14).for_each(|_| assert_eq!(next().unwrap(), 503));
+    upstream.release(1);
+    assert!(std::iter::from_fn(next).filter(|status| *status == 200).count() >= 4);
+    node.await_metric("tollgate_buffered_bytes 0");
+}
