@@ -13,7 +13,9 @@ use crate::traffic::auth::{Authentication, Identified, NO_VALID_TOKEN};
 use crate::traffic::errors::Reason;
 use crate::traffic::filter::{FilterStep, Next, Runner, Step};
 use crate::traffic::limiting::{EXCEEDED, Excess, LimitMode, Round, judge_conditions};
-use crate::traffic::message::{Failure, Request, Response, Stop, Stopwatch, empty_response, split_unquoted};
+use crate::traffic::message::{
+    Failure, Request, Response, Stop, Stopwatch, empty_response, looks_alike, split_unquoted, starts_like,
+};
 use crate::traffic::upstream;
 use crate::traffic::upstream::{Client, Target};
 
@@ -249,7 +251,8 @@ fn remove_forgeable_headers(request: &mut Request, table: &Table) {
             let is_believed =
                 table.client.forwarding.keeps(name) && table.trust.covers(request.peer.address.ip(), 0);
             doomed.extend((!is_believed).then(|| name.clone()));
-        } else if name == EXCEEDED {
+        } else if starts_like(name.as_str(), "x-forwarded-") || looks_alike(name.as_str(), EXCEEDED.as_str())
+        {
             doomed.push(name.clone());
         }
     }

@@ -1,36 +1,31 @@
 //! The cache of `LocalResponseCache`. It sits just before the upstream, so that a hit has passed authentication and limits.
 
+mod caller;
 mod editions;
+mod misses;
 mod rules;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, COOKIE, HOST, RANGE, UPGRADE};
+use http::header::{FORWARDED, UPGRADE};
 use http::{HeaderMap, HeaderName, Method, StatusCode};
+use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
+use self::caller::{Lines, identifying_lines};
 pub(crate) use self::editions::Editions;
+use self::misses::Misses;
 use self::rules::{freshness, says, seconds, set_max_age, storable};
-use crate::traffic::message::{Claims, Failure, Request, Response, Stop, Unbuffered};
+use crate::traffic::message::{Claims, Failure, Request, Response, Stop, Unbuffered, X_FORWARDED_FOR};
 use crate::traffic::upstream::Client;
 
 const MAX_LIFE: Duration = Duration::from_secs(365 * 86_400);
 
-/// The caller's URL and credentials, taken before any filter can remove them.
+/// The caller's headers, taken before any filter can remove them.
 #[derive(Clone)]
-struct Caller(Sha256);
-
-/// Runs before the route's other filters.
-pub(crate) fn note_caller(request: &mut Request) {
-    if request.method == Method::GET && request.extensions.get::<Caller>().is_none() {
-        let mut digest = Sha256::new();
-        absorb(&mut digest, request.arrived.as_str().as_bytes());
-        absorb_headers(&mut digest, &request.headers, &[HOST, AUTHORIZATION, COOKIE, RANGE]);
-        request.extensions.insert(Caller(digest));
-    }
-}
+struct Caller(Arc<Lines>);
 
 fn absorb(digest: &mut Sha256, bytes: &[u8]) {
     digest.update(bytes.len().to_le_bytes());
@@ -55,6 +50,9 @@ pub(crate) struct ResponseCache {
     entries: moka::sync::Cache<[u8; 32], Entry>,
     life: Duration,
     refreshes: bool,
+    /// `ignore-headers`
+    ignored: Vec<HeaderName>,
+    misses: Mutex<Misses>,
     pub(crate) editions: Arc<Editions>,
 }
 
@@ -74,7 +72,13 @@ struct Stored {
 }
 
 impl ResponseCache {
-    pub(crate) fn new(life: Duration, size: u64, refreshes: bool, editions: Arc<Editions>) -> Arc<Self> {
+    pub(crate) fn new(
+        life: Duration,
+        size: u64,
+        refreshes: bool,
+        ignored: Vec<HeaderName>,
+        editions: Arc<Editions>,
+    ) -> Arc<Self> {
         let weigh = |_: &[u8; 32], entry: &Entry| {
             let Entry::Stored(stored) = entry else { return 256 };
             let headers: usize =
@@ -90,8 +94,61 @@ impl ResponseCache {
                 .build(),
             life,
             refreshes,
+            ignored,
+            misses: Mutex::default(),
             editions,
         })
+    }
+
+    /// Runs before the route's other filters.
+    pub(crate) fn note_caller(&self, request: &mut Request) {
+        if request.method == Method::GET && request.extensions.get::<Caller>().is_none() {
+            request.extensions.insert(Caller(identifying_lines(&request.headers, &self.ignored).into()));
+        }
+    }
+
+    /// All that the response may depend on, but for the headers that it names in `Vary`.
+    fn digest(
+        &self,
+        request: &Request,
+        route: &str,
+        lines: [&Lines; 2],
+        client: &Client,
+    ) -> Result<Sha256, Stop> {
+        let mut digest = Sha256::new();
+        for text in [route, request.arrived.as_str(), request.target().as_str()] {
+            absorb(&mut digest, text.as_bytes());
+        }
+        for lines in lines {
+            digest.update(lines.len().to_le_bytes());
+            let parts = lines.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+            parts.for_each(|bytes| absorb(&mut digest, bytes));
+        }
+        // A token may come in a header that is ignored, and a filter may have chosen another upstream.
+        let claims = request.extensions.get::<Claims>().map(|claims| claims.as_json().to_string());
+        for text in [claims, request.outbound.url.as_ref().map(ToString::to_string)] {
+            absorb(&mut digest, text.unwrap_or_default().as_bytes());
+        }
+        for label in client.metadata_match.of_request(request)? {
+            absorb(&mut digest, label.unwrap_or_default().as_bytes());
+        }
+        if let Some(notes) = request.notes() {
+            let values = notes.values.iter().flat_map(|(name, value)| [name, value].map(String::as_bytes));
+            let lookups = notes.lookups.values().flat_map(|found| [found.key.as_bytes(), &found.value]);
+            values.chain(lookups).for_each(|bytes| absorb(&mut digest, bytes));
+        }
+        digest.update(self.editions.current(request).to_le_bytes());
+        Ok(digest)
+    }
+
+    fn note_miss(&self, request: &Request, route: &str, lines: &Lines) {
+        let blamed = self.misses.lock().note_miss(request.arrived.as_str(), lines);
+        for name in blamed {
+            tracing::warn!(
+                "nearly every request misses the cache of the route {route}, since its header {name} differs; \
+                 if that does not say who the caller is, add it to ignore-headers"
+            );
+        }
     }
 
     pub(crate) async fn serve(
@@ -104,30 +161,22 @@ impl ResponseCache {
         let is_plain = request.body.length() == Some(0)
             && !request.headers.contains_key(UPGRADE)
             && !says(&request.headers, &["private", "no-store"]);
-        let Some(Caller(mut digest)) = request.extensions.get().cloned().filter(|_| is_plain) else {
+        let Some(Caller(arrived)) = request.extensions.get().cloned().filter(|_| is_plain) else {
             return send(request).await;
         };
-        [route, request.target().as_str()].iter().for_each(|text| absorb(&mut digest, text.as_bytes()));
-        // A token may come in any header, and a filter may have chosen another upstream.
-        let claims = request.extensions.get::<Claims>().map(|claims| claims.as_json().to_string());
-        for text in [claims, request.outbound.url.as_ref().map(ToString::to_string)] {
-            absorb(&mut digest, text.unwrap_or_default().as_bytes());
+        let mut changed = identifying_lines(&request.headers, &self.ignored);
+        if changed == *arrived {
+            changed.clear();
         }
-        for label in client.metadata_match.of_request(request)? {
-            absorb(&mut digest, label.unwrap_or_default().as_bytes());
-        }
-        if let Some(notes) = request.notes() {
-            notes.headers.iter().for_each(|name| absorb(&mut digest, name.as_ref()));
-            absorb_headers(&mut digest, &request.headers, &notes.headers);
-            let values = notes.values.iter().flat_map(|(name, value)| [name, value].map(String::as_bytes));
-            let lookups = notes.lookups.values().flat_map(|found| [found.key.as_bytes(), &found.value]);
-            values.chain(lookups).for_each(|bytes| absorb(&mut digest, bytes));
-        }
-        digest.update(self.editions.current(request).to_le_bytes());
+        let digest = self.digest(request, route, [&arrived, &changed], client)?;
         let url_key = digest.clone().finalize().into();
         let response_key = |request: &Request, varies: &[HeaderName]| {
             let mut digest = digest.clone().chain_update(b"response");
             absorb_headers(&mut digest, &request.headers, varies);
+            // These get the client's address only as the request is sent.
+            if varies.contains(&X_FORWARDED_FOR) || varies.contains(&FORWARDED) {
+                absorb(&mut digest, request.site.forwarded_for.as_bytes());
+            }
             digest.finalize().into()
         };
         let found = match self.entries.get(&url_key) {
@@ -143,6 +192,7 @@ impl ResponseCache {
                     (*response.status_mut(), *response.headers_mut()) =
                         (stored.status, stored.headers.clone());
                     set_max_age(response.headers_mut(), stored.life.saturating_sub(age));
+                    self.misses.lock().note_hit();
                     return Ok(response);
                 } else if !self.refreshes {
                     return send(request).await;
@@ -167,6 +217,9 @@ impl ResponseCache {
             let stored = Stored { status, headers: headers.collect(), body, since: Instant::now(), life };
             self.entries.insert(response_key(request, &varies), Entry::Stored(Arc::new(stored)));
             self.entries.insert(url_key, Entry::Varies(varies));
+            changed
+                .extend(arrived.iter().filter(|line| !changed.contains(line)).cloned().collect::<Vec<_>>());
+            self.note_miss(request, route, &changed);
         }
         Ok(response)
     }

@@ -1,6 +1,7 @@
 //! Finding whose bucket a request belongs in.
 
 mod body;
+mod credentials;
 mod modifier;
 mod resolvers;
 mod source;
@@ -45,7 +46,7 @@ fn parse_key(text: &str) -> Result<Template, String> {
             "request-id and now are new for each request, so each would have a bucket of its own".into()
         );
     }
-    Ok(template)
+    Ok(template.for_key())
 }
 
 impl Key {

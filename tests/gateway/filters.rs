@@ -9,6 +9,7 @@ mod errors;
 mod forward_auth;
 mod jwt;
 mod key_set;
+mod paths;
 mod redis_lookup;
 mod resilience;
 mod script_bounds;
@@ -16,6 +17,7 @@ mod scripts;
 mod second_file;
 mod sources;
 mod stand_ins;
+mod vouched;
 
 use jsonwebtoken::{EncodingKey, Header};
 use serde_json::Value;

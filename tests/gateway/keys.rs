@@ -149,3 +149,12 @@ fn a_hosts_letter_case_gives_no_new_bucket() {
         [200, 429]
     );
 }
+
+#[test]
+fn respelling_credentials_or_a_headers_name_gives_no_new_bucket() {
+    let upstream = Upstream::start();
+    let gateway = one_each(&upstream, "['{header.authorization:sha256}', '{header.x-key}']", "");
+    let status = |value| gateway.get("/a").header("authorization", value).status();
+    assert_eq!(["Bearer k1", "bearer k1", "Bearer  k1", "Bearer K1"].map(status), [200, 429, 429, 200]);
+    assert_eq!(gateway.get("/a").header("x-key", "made-up").header("x_key", "real").status(), 400);
+}

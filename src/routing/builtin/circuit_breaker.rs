@@ -251,12 +251,8 @@ pub(super) fn fallback_headers(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
         let has_cause = matches!(failure, Failure::Unreachable | Failure::ResponseTimeout);
         let classes = classes(failure).iter().take(if has_cause { 2 } else { 1 }).cycle();
         for ((type_header, message_header), class) in pairs.iter().zip(classes) {
-            request.headers.insert(type_header, HeaderValue::from_static(class));
-            failure
-                .to_string()
-                .try_into()
-                .map(|message| request.headers.insert(message_header, message))
-                .ok();
+            request.set_header(type_header, Some(HeaderValue::from_static(class)))?;
+            request.set_header(message_header, failure.to_string().try_into().ok())?;
         }
         Ok(())
     })

@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, percent_encode};
 use tollgate_config::Value;
 
 use super::Scope;
-use crate::traffic::key::Hole;
+use crate::traffic::key::{Hole, Source};
 use crate::traffic::message::{Failure, Request, bytes_of, header_value};
 
 pub(super) struct Expansion {
@@ -71,6 +71,15 @@ impl Expansion {
         Some(Piece::Variable(inside.into()))
     }
 
+    /// Whether it holds the gateway's word on who the caller is, which no value of the client's may stand beside.
+    pub(super) fn names_caller(&self, request: &Request) -> bool {
+        let is_vouched = |source: &Source| match source {
+            Source::Header(name) => request.is_vouched(name),
+            other => other.is_verified(),
+        };
+        self.pieces.iter().any(|piece| matches!(piece, Piece::Source(hole) if hole.sources().any(is_vouched)))
+    }
+
     /// `None` if a source has no value. What fills a hole has the characters in `escaped` percent-encoded.
     pub(super) fn fill(
         &self,
@@ -127,6 +136,10 @@ impl HeaderExpansion {
             return Some(Self::Varying(expansion));
         }
         value.convert(header_value).map(Self::Fixed)
+    }
+
+    pub(super) fn names_caller(&self, request: &Request) -> bool {
+        matches!(self, Self::Varying(expansion) if expansion.names_caller(request))
     }
 
     pub(super) fn fill(&self, request: &Request) -> Result<Option<HeaderValue>, Failure> {

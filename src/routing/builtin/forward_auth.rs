@@ -15,24 +15,13 @@ use super::{Built, Scope};
 use crate::base::memo::{Memo, MemoKey};
 use crate::traffic::filter::{Filter, FilterStep, Next};
 use crate::traffic::key::Template;
-use crate::traffic::message::{Failure, Request, Response, Stop, Unbuffered, header_value};
+use crate::traffic::message::{
+    Failure, Request, Response, Stop, Unbuffered, header_value, is_tracing_header,
+};
 use crate::traffic::upstream;
 use crate::traffic::upstream::{Destination, Target};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// They differ for each request, and say nothing of who sent it.
-const TRACING: [&str; 9] = [
-    "x-request-id",
-    "x-correlation-id",
-    "traceparent",
-    "tracestate",
-    "b3",
-    "uber-trace-id",
-    "x-amzn-trace-id",
-    "x-cloud-trace-context",
-    "sw8",
-];
 
 struct ForwardAuth {
     destination: Destination,
@@ -134,9 +123,8 @@ impl Cache {
                 .render(request, route)?
                 .map(|key| MemoKey::of([self.settings.as_bytes(), key.as_bytes()])));
         }
-        let mut headers: Vec<_> =
-            question.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-        headers.retain(|(name, _)| !TRACING.contains(name) && !name.starts_with("x-b3-"));
+        let telling = question.iter().filter(|(name, _)| !is_tracing_header(name));
+        let mut headers: Vec<_> = telling.map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
         headers.sort_by_key(|(name, _)| *name);
         let parts = headers.into_iter().flat_map(|(name, value)| [name.as_bytes(), value]);
         Ok(Some(MemoKey::of([self.settings.as_bytes()].into_iter().chain(parts))))
@@ -185,7 +173,7 @@ impl ForwardAuth {
 #[async_trait(?Send)]
 impl Filter for ForwardAuth {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
-        self.copied.iter().for_each(|name| _ = request.headers.remove(name));
+        self.copied.iter().try_for_each(|name| request.set_header(name, None))?;
         let question = question(request);
         let cached = match &self.cache {
             Some(cache) => cache.key(&question, request, next.route_id())?.map(|key| (cache, key)),
@@ -199,8 +187,7 @@ impl Filter for ForwardAuth {
                 copied
             }
         };
-        copied.into_iter().for_each(|(name, value)| _ = request.headers.append(name, value));
-        request.notes_mut().headers.extend_from_slice(&self.copied);
+        copied.into_iter().try_for_each(|(name, value)| request.add_header(&name, value))?;
         next.run(request).await
     }
 }

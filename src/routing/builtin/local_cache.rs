@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tollgate_config::{Call, Node};
+use http::HeaderName;
+use tollgate_config::{Call, Node, Value};
 
 use super::{Built, Scope, on_request};
 use crate::base::setting::Context;
-use crate::traffic::cache::{Editions, ResponseCache, note_caller};
+use crate::traffic::cache::{Editions, ResponseCache};
 
 const DEFAULT_SIZE: u64 = 32 << 20;
 
@@ -15,6 +16,7 @@ pub(super) struct CacheSettings {
     life: Duration,
     size: u64,
     refreshes: bool,
+    ignored: Vec<HeaderName>,
     /// Shared by the routes that have no cache of their own.
     global: Option<Arc<ResponseCache>>,
 }
@@ -38,13 +40,22 @@ impl CacheSettings {
             .unwrap_or(false);
         let is_global = flag(gateway.get("global-filter.local-response-cache.enabled")).unwrap_or(true)
             & flag(node.get("enabled")).unwrap_or(false);
-        Self {
-            life,
-            size,
-            refreshes,
-            global: is_global.then(|| ResponseCache::new(life, size, refreshes, editions(context))),
-        }
+        let ignored = header_names(&node.get("ignore-headers").values());
+        let global =
+            is_global.then(|| ResponseCache::new(life, size, refreshes, ignored.clone(), editions(context)));
+        Self { life, size, refreshes, ignored, global }
     }
+}
+
+fn header_names(values: &[Value<'_>]) -> Vec<HeaderName> {
+    let parse = |text: &str| {
+        text.trim()
+            .parse()
+            .ok()
+            .filter(|_| !text.contains('*'))
+            .ok_or("write a header's whole name, with no *")
+    };
+    values.iter().filter_map(|value| value.convert(parse)).collect()
 }
 
 /// All caches share them: the route that changes a URL is often not the one that reads it.
@@ -59,7 +70,9 @@ pub(super) fn filter(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
         .get("timeToLive")
         .map_or(Some(settings.life), |life| life.duration())?;
     let size = call.get("size").map_or(Some(settings.size), |size| size.size())?;
-    install(scope, ResponseCache::new(life, size, settings.refreshes, editions(scope.context)))
+    let ignored =
+        [settings.ignored.clone(), header_names(&call.list("ignore-headers").unwrap_or_default())].concat();
+    install(scope, ResponseCache::new(life, size, settings.refreshes, ignored, editions(scope.context)))
 }
 
 pub(super) fn global(scope: &Scope<'_, '_>) -> Built {
@@ -68,9 +81,9 @@ pub(super) fn global(scope: &Scope<'_, '_>) -> Built {
 }
 
 fn install(scope: &Scope<'_, '_>, cache: Arc<ResponseCache>) -> Built {
-    scope.cache.replace(Some(cache));
-    on_request(|request| {
-        note_caller(request);
+    scope.cache.replace(Some(cache.clone()));
+    on_request(move |request| {
+        cache.note_caller(request);
         Ok(())
     })
 }

@@ -6,7 +6,7 @@ use tollgate_config::Call;
 use super::expansion::Expansion;
 use super::{Built, Scope, on_request};
 use crate::traffic::message::path::RESERVED;
-use crate::traffic::message::{Request, form_values};
+use crate::traffic::message::{Request, Stop, form_values};
 
 const ILLEGAL: &AsciiSet = &CONTROLS
     .add(b' ')
@@ -41,7 +41,11 @@ pub(super) fn add(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let (name, value) = (name.text().to_owned(), Expansion::read(&value, scope));
     on_request(move |request| {
         // What a client wrote is escaped in full, so that it cannot add parameters of its own.
-        let Some(value) = value.fill(request, Some(RESERVED))? else { return Ok(()) };
+        let filled = value.fill(request, Some(RESERVED))?;
+        if value.names_caller(request) {
+            remove_parameter(request, &name)?;
+        }
+        let Some(value) = filled else { return Ok(()) };
         let added = utf8_percent_encode(&format!("{name}={value}"), ILLEGAL).to_string();
         request.set_query(Some(&with(request.query().unwrap_or_default(), &added)))
     })
@@ -49,10 +53,14 @@ pub(super) fn add(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
 
 pub(super) fn remove(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     let name = call.shortcut(&["name"]).require("name")?.text().to_owned();
-    on_request(move |request| match without(request, &name) {
+    on_request(move |request| remove_parameter(request, &name))
+}
+
+fn remove_parameter(request: &mut Request, name: &str) -> Result<(), Stop> {
+    match without(request, name) {
         Some(rest) => request.set_query(Some(rest.as_str()).filter(|rest| !rest.is_empty())),
         None => Ok(()),
-    })
+    }
 }
 
 pub(super) fn rewrite(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {

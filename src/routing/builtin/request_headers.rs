@@ -24,8 +24,12 @@ pub(super) fn has_text(headers: &HeaderMap, name: &HeaderName) -> bool {
 pub(super) fn add(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let (name, value) = name_and_value(call.shortcut(&["name", "value"]), scope)?;
     on_request(move |request| {
-        value.fill(request)?.map(|value| request.headers.append(&name, value));
-        Ok(())
+        // Filled first, since it may read the client's own copy.
+        let filled = value.fill(request)?;
+        if value.names_caller(request) {
+            request.vouch_for(&name);
+        }
+        Ok(filled.map_or(Ok(()), |value| request.add_header(&name, value))?)
     })
 }
 
@@ -33,11 +37,8 @@ pub(super) fn set(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let (name, value) = name_and_value(call.shortcut(&["name", "value"]), scope)?;
     on_request(move |request| {
         // With no value the client's own copy must go too, or it could name any user.
-        match value.fill(request)? {
-            Some(value) => request.headers.insert(&name, value),
-            None => request.headers.remove(&name),
-        };
-        Ok(())
+        let value = value.fill(request)?;
+        Ok(request.set_header(&name, value)?)
     })
 }
 
@@ -51,9 +52,16 @@ pub(super) fn add_if_absent(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
         headers.push((name, HeaderExpansion::read(&item.with_text(&value), scope)?));
     }
     on_request(move |request| {
+        for (name, value) in &headers {
+            if value.names_caller(request) {
+                request.vouch_for(name);
+            }
+        }
         let absent: Vec<_> = headers.iter().filter(|(name, _)| !has_text(&request.headers, name)).collect();
         for (name, value) in absent {
-            value.fill(request)?.map(|value| request.headers.append(name, value));
+            if let Some(value) = value.fill(request)? {
+                request.add_header(name, value)?;
+            }
         }
         Ok(())
     })
@@ -61,20 +69,18 @@ pub(super) fn add_if_absent(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
 
 pub(super) fn remove(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     let name = header_name(call.shortcut(&["name"]), "name")?;
-    on_request(move |request| {
-        request.headers.remove(&name);
-        Ok(())
-    })
+    on_request(move |request| Ok(request.set_header(&name, None)?))
 }
 
 pub(super) fn map(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     call.shortcut(&["fromHeader", "toHeader"]);
     let (from, to) = header_name(call, "fromHeader").zip(header_name(call, "toHeader"))?;
     on_request(move |request| {
-        let copies: Vec<_> =
-            request.headers.get_all(&from).iter().map(|value| (to.clone(), value.clone())).collect();
-        request.headers.extend(copies);
-        Ok(())
+        let copies: Vec<_> = request.headers.get_all(&from).iter().cloned().collect();
+        if request.is_vouched(&from) {
+            request.vouch_for(&to);
+        }
+        Ok(copies.into_iter().try_for_each(|value| request.add_header(&to, value))?)
     })
 }
 

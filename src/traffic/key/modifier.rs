@@ -1,13 +1,16 @@
 //! What a hole may do to its value: `{json.phone:digits}`.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use percent_encoding::percent_encode;
 use regex_syntax::hir::{Class, ClassUnicodeRange, HirKind};
 use sha2::{Digest, Sha256};
 
+use super::credentials;
+use super::source::grouped_address;
 use crate::traffic::message::path::RESERVED;
-use crate::traffic::message::{Failure, bytes_of};
+use crate::traffic::message::{Failure, bytes_of, parse_address};
 
 /// The most bytes that a modifier reads, if it has to read them all.
 const MAX_MODIFIED: usize = 64 << 10;
@@ -22,6 +25,10 @@ pub(super) enum Modifier {
     Last(usize),
     UrlEncode,
     Sha256,
+    /// Implied in a key, for an `Authorization` header.
+    Credentials,
+    /// Implied in a key, for an address that Envoy sends.
+    Address,
 }
 
 impl Modifier {
@@ -53,8 +60,13 @@ impl Modifier {
         }
     }
 
-    pub(super) fn apply(self, text: &str) -> Result<String, Failure> {
-        Ok(match self {
+    pub(super) fn apply(self, text: Cow<'_, str>) -> Result<Cow<'_, str>, Failure> {
+        Ok(Cow::Owned(match self {
+            Self::Credentials => return Ok(credentials::canonical(text)),
+            Self::Address => match parse_address(&text) {
+                Some(address) => grouped_address(address),
+                None => return Ok(text),
+            },
             Self::First(count) => text.chars().take(count).collect(),
             Self::Last(count) => {
                 text[text.char_indices().nth_back(count - 1).map_or(0, |(start, _)| start)..].into()
@@ -66,12 +78,12 @@ impl Modifier {
             Self::Trim => text
                 .trim_matches(|character: char| character.is_whitespace() || character.is_control())
                 .into(),
-            Self::UrlEncode => percent_encode(&bytes_of(text), RESERVED).to_string(),
-            Self::Sha256 => hex::encode(Sha256::digest(bytes_of(text))),
+            Self::UrlEncode => percent_encode(&bytes_of(&text), RESERVED).to_string(),
+            Self::Sha256 => hex::encode(Sha256::digest(bytes_of(&text))),
             Self::Lower => text.to_lowercase(),
             Self::Upper => text.to_uppercase(),
             Self::Digits => text.chars().filter_map(ascii_digit).collect(),
-        })
+        }))
     }
 }
 

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use http::HeaderName;
 
 use super::body;
-use crate::traffic::message::{Failure, Request, customer_address, java_address, path, text_of};
+use crate::traffic::message::{Failure, Request, customer_address, java_address, looks_alike, path, text_of};
 
 const NAMES: [&str; 19] = [
     "ip",
@@ -106,6 +106,16 @@ impl Source {
         if let Self::Lookup(path) = self { path.split('.').next() } else { None }
     }
 
+    /// Whether the gateway has found the value out, so that a client cannot make it another's.
+    pub(crate) fn is_verified(&self) -> bool {
+        matches!(self, Self::Ip | Self::JavaIp | Self::Claim(_) | Self::Lookup(_) | Self::Script(_))
+    }
+
+    pub(super) fn holds_credentials(&self) -> bool {
+        let (Self::Header(_) | Self::Descriptor(_)) = self else { return false };
+        ["authorization", "proxy-authorization"].iter().any(|name| name.eq_ignore_ascii_case(self.describe()))
+    }
+
     pub(super) fn reads_body(&self) -> bool {
         matches!(self, Self::Json(_) | Self::Form(_) | Self::ContentLength)
     }
@@ -124,9 +134,7 @@ impl Source {
             Self::Host => request.header("host").map(|host| host_name(host).into()),
             Self::Route => Some(route.into()),
             Self::ContentLength => body::length(request).map(|length| length.to_string().into()),
-            Self::Header(name) => {
-                sole(request.headers.get_all(name).iter().map(|value| text_of(value.as_bytes())))?
-            }
+            Self::Header(name) => header(request, name)?,
             Self::Query(name) => sole(request.query_values(name).map(Option::unwrap_or_default))?,
             Self::Cookie(name) => sole(request.cookie_values(name))?,
             Self::Variable(name) => request.variable(name).map(Into::into),
@@ -173,6 +181,17 @@ impl Source {
     }
 }
 
+/// A look-alike with another value is a second value, since some upstreams would read it in place of this one.
+fn header<'r>(request: &'r Request, name: &HeaderName) -> Result<Option<Cow<'r, str>>, Failure> {
+    let Some(first) = request.headers.get(name) else { return Ok(None) };
+    let alike = request.headers.iter().filter(|(other, _)| looks_alike(other.as_str(), name.as_str()));
+    let value = match name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric()) {
+        true => sole(request.headers.get_all(name).iter())?,
+        false => sole(alike.map(|(_, value)| value))?,
+    };
+    Ok(Some(text_of(value.unwrap_or(first).as_bytes())))
+}
+
 /// With two values, the limiter could charge one while the upstream acts on the other.
 pub(super) fn sole<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Result<Option<T>, Failure> {
     let first = values.next();
@@ -184,7 +203,7 @@ pub(super) fn sole<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Result<
     Ok(first)
 }
 
-fn grouped_address(address: IpAddr) -> String {
+pub(super) fn grouped_address(address: IpAddr) -> String {
     match customer_address(address) {
         IpAddr::V4(address) => address.to_string(),
         IpAddr::V6(network) => format!("{network}/64"),

@@ -93,6 +93,26 @@ impl Template {
         self.reads_body
     }
 
+    /// Gives one spelling to the values that a client could respell. The sources of one hole are the same thing by
+    /// another way, so Envoy's copy of a header or an address is treated as the gateway's own.
+    pub(super) fn for_key(mut self) -> Self {
+        for part in &mut self.parts {
+            let Part::Hole(Hole(choices)) = part else { continue };
+            let has_credentials = choices.iter().any(|choice| choice.0.holds_credentials());
+            let has_address = choices.iter().any(|choice| choice.0 == Source::Ip);
+            for (source, modifiers) in choices {
+                let implied = match source {
+                    Source::Descriptor(name) if has_address || name == "remote_address" => Modifier::Address,
+                    Source::Descriptor(_) if has_credentials => Modifier::Credentials,
+                    source if source.holds_credentials() => Modifier::Credentials,
+                    _ => continue,
+                };
+                modifiers.insert(0, implied);
+            }
+        }
+        self
+    }
+
     pub(super) fn with_java_addresses(&self) -> Self {
         let mut template = self.clone();
         for part in &mut template.parts {
@@ -181,7 +201,7 @@ impl Template {
                     };
                     let mut modifiers = choices.first().into_iter().flat_map(|choice| &choice.1);
                     key += &modifiers
-                        .try_fold(rest[..end].to_owned(), |text, modifier| modifier.apply(&text))
+                        .try_fold(Cow::from(&rest[..end]), |text, modifier| modifier.apply(text))
                         .ok()?;
                     rest = &rest[end..];
                 }
@@ -247,7 +267,7 @@ fn value<'r>(
 
 fn modified<'v>(mut value: Cow<'v, str>, modifiers: &[Modifier]) -> Result<Option<Cow<'v, str>>, Failure> {
     for modifier in modifiers {
-        value = modifier.apply(&value)?.into();
+        value = modifier.apply(value)?;
     }
     Ok(Some(value).filter(|value| !value.is_empty()))
 }

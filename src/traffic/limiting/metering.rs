@@ -88,13 +88,10 @@ impl WrittenBan {
 
 /// Whether a client cannot make it give another client's key.
 fn is_own(template: &Template) -> bool {
-    let is_vouched = |source: &Source| {
-        matches!(
-            source,
-            Source::Ip | Source::JavaIp | Source::Claim(_) | Source::Lookup(_) | Source::Script(_)
-        )
-    };
-    template.parts().iter().any(|part| matches!(part, Part::Hole(hole) if hole.sources().all(is_vouched)))
+    template
+        .parts()
+        .iter()
+        .any(|part| matches!(part, Part::Hole(hole) if hole.sources().all(Source::is_verified)))
 }
 
 impl Definition {

@@ -58,3 +58,44 @@ pub(crate) fn split_unquoted<'a>(
         text_of(item.strip_prefix(b"\"").and_then(|item| item.strip_suffix(b"\"")).unwrap_or(item))
     })
 }
+
+/// Whether a server may take two headers' names for one. CGI, and PHP, WSGI and Rack after it, turn punctuation into `_`.
+pub(crate) fn looks_alike(one: &str, other: &str) -> bool {
+    let is_alike = |(one, other): (u8, u8)| {
+        one == other || !one.is_ascii_alphanumeric() && !other.is_ascii_alphanumeric()
+    };
+    one.len() == other.len() && one.bytes().zip(other.bytes()).all(is_alike)
+}
+
+/// Whether a header's name starts with this prefix, or with a look-alike of it.
+pub(crate) fn starts_like(name: &str, prefix: &str) -> bool {
+    name.get(..prefix.len()).is_some_and(|start| looks_alike(start, prefix))
+}
+
+/// Whether it is a request's or a trace's id, which differs for each request and says nothing of who sent it.
+pub(crate) fn is_tracing_header(name: &HeaderName) -> bool {
+    const NAMES: [&str; 21] = [
+        "b3",
+        "newrelic",
+        "request-id",
+        "sentry-trace",
+        "sw8",
+        "traceparent",
+        "tracestate",
+        "uber-trace-id",
+        "x-amzn-trace-id",
+        "x-b3-flags",
+        "x-b3-parentspanid",
+        "x-b3-sampled",
+        "x-b3-spanid",
+        "x-b3-traceid",
+        "x-cloud-trace-context",
+        "x-correlation-id",
+        "x-datadog-parent-id",
+        "x-datadog-sampling-priority",
+        "x-datadog-trace-id",
+        "x-request-id",
+        "x-trace-id",
+    ];
+    NAMES.contains(&name.as_str())
+}

@@ -5,7 +5,6 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::HeaderName;
 use serde_json::Value as Json;
 
 use super::identity::text_at;
@@ -17,8 +16,6 @@ pub(crate) struct Notes {
     pub(crate) values: BTreeMap<String, String>,
     /// `{lookup.NAME}`
     pub(crate) lookups: BTreeMap<String, Found>,
-    /// Those that an authentication service or a script has set, and that so may say who the caller is.
-    pub(crate) headers: Vec<HeaderName>,
     /// What has replaced the client's body.
     pub(super) body: Option<Bytes>,
 }

@@ -1,6 +1,7 @@
 //! The request that travels through predicates and filters.
 
 mod content;
+mod headers;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -16,6 +17,7 @@ use jiff::Timestamp;
 use smallvec::SmallVec;
 
 pub(crate) use self::content::Keeping;
+use self::headers::Written;
 use super::notes::Notes;
 use super::site::{Site, Told};
 use super::{Body, Budget, Claims, Failure, Peer, Response, Stop, Stopwatch, Survey, Trust, path};
@@ -76,6 +78,7 @@ pub(crate) struct Outbound {
     pub(crate) url: Option<Box<Uri>>,
     pub(crate) preserves_host: bool,
     pub(crate) is_prefixed: bool,
+    written: Vec<Written>,
     notes: Option<Rc<Notes>>,
 }
 
@@ -98,9 +101,7 @@ impl Request {
             return Err(Failure::BadRequest("the request has two Host headers"));
         }
         if let Some(host) = uri.authority().and_then(|authority| authority.as_str().try_into().ok()) {
-            headers
-                .try_insert(HOST, host)
-                .map_err(|_| Failure::BadRequest("the request has too many headers"))?;
+            headers.try_insert(HOST, host)?;
         }
         let is_proxied = survey.has_proxy_headers && trust.covers(peer.address.ip(), 0);
         let site =
@@ -128,6 +129,7 @@ impl Request {
                 url: None,
                 preserves_host: false,
                 is_prefixed: false,
+                written: Vec::new(),
                 notes: None,
             },
             method,

@@ -3,6 +3,8 @@
 use http::HeaderMap;
 use http::header::{CONNECTION, FORWARDED, HOST, TRANSFER_ENCODING};
 
+use super::starts_like;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Survey {
     /// Of the names and values together.
@@ -29,8 +31,8 @@ impl Survey {
                 CONNECTION => survey.has_proxy_headers |= !value.eq_ignore_ascii_case(b"keep-alive"),
                 FORWARDED => survey.has_proxy_headers = true,
                 _ => {
-                    survey.has_proxy_headers |=
-                        text.starts_with("x-forwarded-") || text.starts_with("x-ratelimit-")
+                    survey.has_proxy_headers |= text.starts_with('x')
+                        && (starts_like(text, "x-forwarded-") || starts_like(text, "x-ratelimit-"))
                 }
             }
         }

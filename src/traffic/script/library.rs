@@ -111,7 +111,7 @@ fn add_encodings(lua: &Lua) -> Result<()> {
 }
 
 /// Keeps the last few patterns compiled.
-fn compiler<T: 'static>(
+pub(super) fn compiler<T: 'static>(
     compile: fn(&str) -> std::result::Result<T, String>,
 ) -> impl Fn(&str) -> Result<Rc<T>> + Clone {
     let known: Rc<RefCell<HashMap<String, Rc<T>>>> = Rc::default();

@@ -12,10 +12,13 @@ use super::fields::{
     Text, header_name, header_table, header_value, is_framing, joined, listed_headers, status,
 };
 use super::json;
+use super::library::compiler;
 use super::meter::Meter;
+use crate::base::java_regex::surely;
 use crate::traffic::filter::Arguments;
 use crate::traffic::message::path::ILLEGAL_IN_PATH;
 use crate::traffic::message::{Claims, Request, Response, Stop, bytes_of, empty_response, text_of};
+use crate::traffic::predicate::PathGuard;
 
 /// What a script has escaped itself stays so.
 const IN_PATH: &AsciiSet = &ILLEGAL_IN_PATH.remove(b'%');
@@ -139,6 +142,12 @@ fn add_request_readers(request: &Object<'_>) -> Result<()> {
     request.getter("scheme", |request| request.site.client.scheme)?;
     request.getter("ip", |request| request.client_ip().to_string())?;
     request.getter("id", |request| raw(request.id()))?;
+    let guard = compiler(PathGuard::parse);
+    request.method("matches", move |_, current, _, pattern: String| {
+        let guard = guard(&pattern)?;
+        let too_hard = |_| Error::runtime("a regular expression ran past its limits");
+        surely(|| guard.may_match(current.request.path())).map_err(too_hard)
+    })?;
     request.method("route", |_, current, _, ()| Ok(current.route.clone()))?;
     request.method("query", |_, Current { request, .. }, _, name: Option<Text>| match name {
         Some(name) => {
@@ -180,7 +189,7 @@ fn add_request_writers(request: &Object<'_>) -> Result<()> {
         |current| Ok(&current.request.headers),
         |Current { request, .. }, name| {
             request.outbound.preserves_host |= name == HOST;
-            request.notes_mut().headers.push(name.clone());
+            request.vouch_for(name);
             Ok(&mut request.headers)
         },
     )?;

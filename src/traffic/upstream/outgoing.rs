@@ -139,6 +139,7 @@ impl<'a> Outgoing<'a> {
         let announced = split_unquoted(self.headers, &TRAILER).filter_map(|name| name.parse().ok());
         announced
             .filter(|name| !self.client.hop_by_hop.contains(&TRAILER) && !NEVER_TRAILERS.contains(name))
+            .filter(|name| !self.forwarded.is_some_and(|request| request.resembles_vouched(name)))
             .collect()
     }
 

@@ -64,3 +64,29 @@ fn callers_are_kept_apart_though_an_early_filter_takes_their_credentials_off() {
     let user = |cookie| gateway.get("/a").header("cookie", cookie).send().json()["headers"]["x-user"].take();
     assert_eq!(["ann", "bob"].map(user), ["ann", "bob"]);
 }
+
+#[test]
+fn entries_are_kept_apart_by_every_header_that_may_name_a_caller() {
+    let upstream = Upstream::start();
+    let own = "{name: LocalResponseCache, args: {ignore-headers: [X-Nonce]}}";
+    let global =
+        "spring.cloud.gateway.filter.local-response-cache: {enabled: true, ignore-headers: X-Nonce}\n";
+    for yaml in [routes(&upstream, &[("a", own)]), routes(&upstream, &[("a", "")]) + global] {
+        let gateway = Tollgate::start(&(yaml + "tollgate.trusted-proxies: 1"));
+        let calls = |name: &str, vary: &str| {
+            let before = upstream.seen().len();
+            for value in ["for=192.0.2.1", "for=192.0.2.2", "for=192.0.2.1"] {
+                gateway.get(&format!("/a/{name}")).header("x-reply-vary", vary).header(name, value).send();
+            }
+            upstream.seen().len() - before
+        };
+        assert_eq!(["token", "x-api-key", "accept-token"].map(|name| calls(name, "accept")), [2; 3]);
+        assert_eq!(
+            ["user-agent", "x-request-id", "forwarded", "x-nonce"].map(|name| calls(name, "accept")),
+            [1; 4]
+        );
+        assert_eq!(["user-agent", "x-nonce"].map(|name| calls(name, name)), [2; 2]);
+        (0..200).for_each(|number| _ = gateway.get("/a").header("x-time", &number.to_string()).send());
+        gateway.await_log("since its header x-time differs");
+    }
+}
