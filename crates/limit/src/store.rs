@@ -14,7 +14,7 @@ use crate::clock::micros;
 use crate::memory::{Memory, Step};
 use crate::receipt::{ChargedTo, Receipts};
 use crate::remote::Client;
-use crate::rule::Verb;
+use crate::rule::{Charge, Verb};
 use crate::{Admission, Claim, Clock, Decision, Limit, MAX_TOKENS, OnFailure, Receipt, Status};
 pub use builder::{StoreBuilder, StoreError};
 use line::Lines;
@@ -148,6 +148,26 @@ impl Store {
             (receipt.charged_to, receipt.mark) = (charged_to, mark as f64);
         }
         receipt.settle(true_cost);
+    }
+
+    /// Charges a claim for work that has been done, whether or not it fits. The debt that this leaves stops at one
+    /// burst, or one window's quota. It does nothing to a concurrency limit.
+    pub fn charge(&self, claim: &Claim) {
+        let (operation, rule, now) = (self.operation(claim, None), claim.limit.rule(), self.now());
+        let Verb::Take { cost: tokens @ 1.0.., .. } = operation.verb else { return };
+        match self.remote().filter(|_| !claim.limit.is_local()) {
+            Some(remote) => {
+                let unasked = ChargedTo::Journal { weight: 1.0 };
+                // With no cost of its own, the claim does not widen the burst that caps its debt.
+                let operation = self.operation(&claim.clone().cost(0), None);
+                remote.correct(&operation, unasked, Verb::Adjust { tokens: -tokens, mark: 0.0 });
+            }
+            None => {
+                let mark = if rule.is_window() { now } else { f64::INFINITY };
+                let charge = Verb::Charge(Charge { tokens, mark, weight: 1.0, capped: true });
+                self.0.shared.memory.run(operation.bucket.fingerprint, rule, charge, now);
+            }
+        }
     }
 
     /// Reads a bucket and spends nothing.

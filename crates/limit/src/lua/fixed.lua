@@ -43,10 +43,11 @@ local function make_fixed_window()
       state[1] = max(state[1] - amount, 0)
     elseif verb >= CHARGE then
       local start, finish = window_around(rule, state[2])
+      local most = verb == CAPPED_CHARGE and 2 * rule.burst or math.huge
       if a >= finish and a == window_around(rule, a) then
-        state[1], state[2] = amount, a
+        state[1], state[2] = min(amount, most), a
       elseif a >= start then
-        state[1] = state[1] + amount
+        state[1] = state[1] + max(min(amount, most - state[1]), 0)
       end
     end
     local start, finish = window_around(rule, state[2])

@@ -89,8 +89,11 @@ local function make_sliding_window()
       record(log, rule, -amount, now)
     elseif (verb == ADJUST or verb == CANCEL) and (a == 0 or a > now - rule.period) then
       forgive(log, amount, a)
-    elseif verb >= CHARGE and amount > 0 and a > now - rule.period then
-      insert(log, rule, amount, a)
+    elseif verb >= CHARGE and a > now - rule.period then
+      amount = verb == CAPPED_CHARGE and min(amount, 2 * rule.burst - total) or amount
+      if amount > 0 then
+        insert(log, rule, amount, a)
+      end
     end
     local remaining = max(rule.burst - compact(log, rule), 0)
     return refused, remaining, wait, #log > 0 and log[#log - 1] + rule.period - now or 0, mark, 0

@@ -33,6 +33,11 @@ impl Rule {
         charge.tokens.min((due / charge.weight).ceil()).max(0.0)
     }
 
+    /// The part of a charge that a window with this count takes.
+    pub(super) fn within_cap(&self, charge: &Charge, count: f64) -> f64 {
+        if charge.capped { charge.tokens.min(2.0 * self.burst - count).max(0.0) } else { charge.tokens }
+    }
+
     /// Whether charges with these marks may be summed: in one window, or one slice of a sliding window.
     pub(crate) fn counts_together(&self, one: f64, other: f64) -> bool {
         match self.kind {

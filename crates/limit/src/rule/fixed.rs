@@ -28,7 +28,7 @@ impl Count {
                     self.count = (self.count - tokens).max(0.0);
                 }
             }
-            Verb::Charge(charge) => self.charge(&edges, &charge),
+            Verb::Charge(charge) => self.charge(rule, &edges, &charge),
             _ => {}
         }
         let window = edges.window(self.at);
@@ -44,12 +44,12 @@ impl Count {
     }
 
     /// Spending from a window that has ended is not charged to the next.
-    fn charge(&mut self, edges: &Edges, &Charge { tokens, mark, .. }: &Charge) {
-        let window = edges.window(self.at);
+    fn charge(&mut self, rule: &Rule, edges: &Edges, charge: &Charge) {
+        let (window, mark) = (edges.window(self.at), charge.mark);
         if mark >= window.end && mark == edges.window(mark).start {
-            *self = Self { count: tokens, at: mark };
+            *self = Self { count: rule.within_cap(charge, 0.0), at: mark };
         } else if mark >= window.start {
-            self.count += tokens;
+            self.count += rule.within_cap(charge, self.count);
         }
     }
 

@@ -42,8 +42,11 @@ impl Log {
             {
                 self.forgive(tokens, mark);
             }
-            Verb::Charge(charge) if charge.tokens > 0.0 && charge.mark > now - rule.period => {
-                self.insert(rule, charge.tokens, charge.mark);
+            Verb::Charge(charge) if charge.mark > now - rule.period => {
+                let tokens = rule.within_cap(&charge, self.total());
+                if tokens > 0.0 {
+                    self.insert(rule, tokens, charge.mark);
+                }
             }
             _ => {}
         }
