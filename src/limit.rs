@@ -17,7 +17,7 @@ pub(crate) use self::charge::{Charge, parse_cost};
 pub(crate) use self::decide::{Queueing, decide};
 pub(crate) use self::governor::{Governor, class_of};
 pub(crate) use self::ledger::Ledger;
-pub(crate) use self::level::{Level, grant};
+pub(crate) use self::level::{Level, grant, spent_in_window, without_bound};
 pub(crate) use self::meter::{Ban, Meter, Metering, Notify, Sheet, Usage, Use, short_key};
 pub(crate) use self::outcome::Outcome;
 pub(crate) use self::pacer::{Direction, Pacer};

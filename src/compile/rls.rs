@@ -37,14 +37,9 @@ impl RlsSettings {
             let knows_callers =
                 ssl.get("client-auth").value().is_some_and(|it| it.text().eq_ignore_ascii_case("need"));
             let help = "set tollgate.admin.decide-token, or server.ssl with client-auth: need";
-            match (ip.to_canonical().is_loopback() || tokens.guards_decisions(), has_tls) {
-                (false, false) => {
-                    address.error("a rate limit service beyond loopback needs a token or TLS", help)
-                }
-                (false, true) if !knows_callers => {
-                    address.warn("whoever reaches this port can spend any key's tokens", help)
-                }
-                _ => {}
+            if !(ip.to_canonical().is_loopback() || tokens.guards_decisions() || has_tls && knows_callers) {
+                address
+                    .error("a rate limit service beyond loopback needs a token or client certificates", help);
             }
         }
         Some(Self { address: SocketAddr::new(ip, port), tokens })

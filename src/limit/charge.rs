@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 use http::{HeaderMap, StatusCode};
-use tollgate_limit::{Decision, Receipt};
+use tollgate_limit::{Decision, Receipt, Store};
 
-use super::{Outcome, Policy, Reading, Tier, TierChoice, Unsettled};
+use super::{Outcome, Policy, Reading, Tier, TierChoice, Unsettled, Use};
 
 /// It is counted in its limit's tally when dropped, which covers a client that leaves before the response.
 pub(crate) struct Charge {
@@ -96,6 +96,32 @@ impl Charge {
     /// What finds it in its bucket again, if it was charged.
     pub(crate) fn mark(&self) -> Option<u64> {
         self.receipt.as_ref()?.mark()
+    }
+
+    /// Gives back what it has paid, so that it can be decided again.
+    pub(crate) fn reopen(&mut self) {
+        self.receipt.take().into_iter().for_each(Receipt::refund);
+        self.outcome = if self.tier().is_some() { Outcome::Void } else { Outcome::Exempt };
+    }
+
+    /// Makes it cost nothing, though it has been decided at a cost.
+    pub(crate) fn make_free(&mut self) {
+        self.receipt.take().into_iter().for_each(|receipt| receipt.settle(0));
+        self.waive();
+    }
+
+    /// Charges its whole cost as use that has happened, whatever was decided.
+    pub(crate) fn count_anyway(&mut self, store: &Store) {
+        self.true_cost = None;
+        let Some(key) = &self.key else { return };
+        if let Some(tier) = self.tier().filter(|_| self.mark().is_none()) {
+            let claim = self.policy.claim(tier, key, self.cost);
+            store.charge(&self.tenant.iter().fold(claim, |claim, tenant| claim.tenant(tenant)));
+        }
+        if let Some(metering) = self.policy.metering.as_ref().filter(|_| !self.outcome.passes()) {
+            let allowance = self.tier().map_or(0, |tier| tier.limit.capacity());
+            metering.add_use(key, self.time, Use::between(0, self.cost, allowance));
+        }
     }
 
     /// Keeps it out of the key's use, though it stays exempt.

@@ -51,6 +51,16 @@ async fn stored(store: &Store, limit: &Limit, key: &str) -> Result<Option<u64>, 
         .filter(|left| *left < unbounded.capacity() || !decision.reset_after.is_zero()))
 }
 
+/// Buckets under this name that count as the limit's do, and refuse nothing.
+pub(crate) fn without_bound(limit: &Limit, name: &str) -> Limit {
+    let unbounded = resized(limit, STANDSTILL, MAX_TOKENS);
+    Limit::new(name, unbounded.algorithm().clone()).unwrap_or(unbounded)
+}
+
+pub(crate) async fn spent_in_window(store: &Store, limit: &Limit, key: &str) -> Result<u64, StoreError> {
+    Ok(stored(store, limit, key).await?.map_or(0, |left| MAX_TOKENS - left))
+}
+
 impl Level {
     pub(crate) async fn read(store: &Store, limit: &Limit, key: &str) -> Result<Self, StoreError> {
         let stored = stored(store, limit, key).await?;

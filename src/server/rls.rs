@@ -1,6 +1,7 @@
 //! The port of Envoy's rate limit service: gRPC, with one method.
 
 mod answer;
+mod call;
 mod request;
 
 use std::convert::Infallible;

@@ -22,7 +22,8 @@ pub(super) struct Kept {
 #[derive(Default)]
 struct KeptSheet {
     until: u64,
-    used: IndexMap<CompactString, u64>,
+    /// Below zero for a moment if one worker's correction is collected before another's charge.
+    used: IndexMap<CompactString, i64>,
     /// A key's position, and a threshold.
     noticed: HashSet<(usize, u64)>,
 }
@@ -40,9 +41,15 @@ impl Kept {
             }
             self.keys += usize::from(known.is_none());
             let before = known.unwrap_or(0);
-            let total = before.saturating_add_signed(used.tokens).min(MAX_TOKENS);
+            let total = (before + used.tokens).clamp(-(MAX_TOKENS as i64), MAX_TOKENS as i64);
             let (position, _) = kept.used.insert_full(key.clone(), total);
-            let due = Notice::due(&sheet.metering, &sheet.window, &key, before..total, used.allowance);
+            let due = Notice::due(
+                &sheet.metering,
+                &sheet.window,
+                &key,
+                before.max(0) as u64..total.max(0) as u64,
+                used.allowance,
+            );
             due.filter(|notice| kept.noticed.insert((position, notice.threshold()))).for_each(&mut notify);
         }
         dropped
@@ -57,7 +64,7 @@ impl Kept {
         let rest =
             self.sheets.get(id).and_then(|sheet| sheet.used.get_range(from as usize..)).unwrap_or_default();
         Page {
-            keys: rest.iter().take(size).map(|(key, used)| (key.clone(), *used)).collect(),
+            keys: rest.iter().take(size).map(|(key, used)| (key.clone(), (*used).max(0) as u64)).collect(),
             next: (rest.len() > size).then(|| Cursor(0, from + size as u64)),
         }
     }

@@ -1,30 +1,22 @@
-//! From Envoy's descriptors to charges, and from those to its answer.
-
-use std::time::Duration;
+//! From a decided call to Envoy's answer.
 
 use envoy_types::pb::envoy::config::core::v3::HeaderValue as Header;
-use envoy_types::pb::envoy::extensions::common::ratelimit::v3::rate_limit_descriptor::RateLimitOverride;
 use envoy_types::pb::envoy::service::ratelimit::v3::RateLimitResponse;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::rate_limit::Unit;
 use envoy_types::pb::envoy::service::ratelimit::v3::rate_limit_response::{
     Code, DescriptorStatus, RateLimit,
 };
-use envoy_types::pb::envoy::r#type::v3::RateLimitUnit;
 use envoy_types::pb::google::protobuf;
 use http::header::RETRY_AFTER;
-use smallvec::SmallVec;
-use tollgate_limit::{Store, Window};
+use tollgate_limit::Store;
 use tonic::Status;
 
+use super::call::{Call, DAY};
 use super::request::RateLimitRequest;
-use crate::limit::{self, Charge, Outcome, OverLimit, Queueing};
+use crate::limit::{Charge, Outcome, OverLimit};
 use crate::routing::table::Table;
-use crate::traffic::limiting::{Booking, Descriptor, EXCEEDED, RequestLimit, ascii_name, retry_after};
-use crate::traffic::message::text_of;
+use crate::traffic::limiting::{EXCEEDED, RequestLimit, ascii_name, retry_after};
 
-/// Of descriptors, and of the charges that they lead to.
-const MOST: usize = 64;
-const DAY: u64 = 86_400;
 const UNITS: [(Unit, u64); 6] = [
     (Unit::Second, 1),
     (Unit::Minute, 60),
@@ -34,79 +26,28 @@ const UNITS: [(Unit, u64); 6] = [
     (Unit::Year, 365 * DAY),
 ];
 
-/// Where a charge came from.
-struct Origin<'t> {
-    descriptor: usize,
-    limit: &'t RequestLimit,
-}
-
 pub(super) async fn to(
     request: &RateLimitRequest,
     table: &Table,
     store: &Store,
 ) -> Result<RateLimitResponse, Status> {
-    if request.domain.is_empty() {
-        return Err(Status::invalid_argument("the domain is empty"));
-    }
-    let domain = text_of(&request.domain);
-    let (mut origins, mut charges, mut refunds) =
-        (SmallVec::<[Origin<'_>; 4]>::new(), Vec::new(), Vec::new());
-    for (position, sent) in request.descriptors.iter().enumerate().take(MOST) {
-        let entries: SmallVec<[_; 4]> =
-            sent.entries.iter().map(|entry| (text_of(&entry.key), text_of(&entry.value))).collect();
-        let for_all = Some(request.hits_addend.into()).filter(|hits| *hits > 0);
-        let (hits, rate) =
-            (sent.hits_addend.map(|hits| hits.value).or(for_all), sent.limit.and_then(stated_rate));
-        let descriptor = Descriptor { domain: &domain, entries: &entries, hits, rate };
-        for limit in &table.rls_limits {
-            let Some(ask) = limit.ask_for(&descriptor) else { continue };
-            if sent.is_negative_hits {
-                refunds.push((limit, ask));
-            } else {
-                origins.push(Origin { descriptor: position, limit });
-                charges.push(limit.charge(ask, store));
-            }
-        }
-    }
-    if request.descriptors.len().max(charges.len()) > MOST {
-        return Err(Status::invalid_argument(format!(
-            "a call has at most {MOST} descriptors, and as many charges"
-        )));
-    }
-    for (limit, paid) in refunds {
-        limit.correct(store, paid, Booking { mark: Some(0), time: store.now_micros() }, 0);
-    }
-    // Envoy gives up after 20 ms unless told otherwise, so nothing queues.
-    let has_passed = limit::decide(store, &mut charges, Queueing::Within(Duration::ZERO)).await;
-    let charged = || origins.iter().zip(&charges);
+    let call = Call::decide(request, table, store).await?;
+    let charged = || call.origins.iter().zip(&call.charges);
     let status = |position| {
-        let own = charged().filter(|(origin, charge)| origin.descriptor == position && is_shown(charge));
+        let own = charged().filter(|(origin, charge)| origin.has(position) && is_shown(charge));
         let remaining = |charge: &Charge| charge.decision().map_or(0, |decision| decision.remaining);
         let tightest = own.min_by_key(|(_, charge)| (!charge.outcome.stops(), remaining(charge)));
         let unlimited = || DescriptorStatus { code: Code::Ok.into(), ..DescriptorStatus::default() };
         tightest.map_or_else(unlimited, |(_, charge)| describe(charge))
     };
     let mut response = RateLimitResponse {
-        overall_code: if has_passed { Code::Ok } else { Code::OverLimit }.into(),
+        overall_code: if call.has_passed { Code::Ok } else { Code::OverLimit }.into(),
         statuses: (0..request.descriptors.len()).map(status).collect(),
         ..RateLimitResponse::default()
     };
     add_headers(&mut response, charged().map(|(origin, charge)| (origin.limit, charge)));
+    call.close(store).await;
     Ok(response)
-}
-
-fn stated_rate(rate: RateLimitOverride) -> Option<(u64, Window)> {
-    let every = |seconds| Window::Every(Duration::from_secs(seconds));
-    let window = match rate.unit() {
-        RateLimitUnit::Unknown => return None,
-        RateLimitUnit::Second => every(1),
-        RateLimitUnit::Minute => every(60),
-        RateLimitUnit::Hour => every(3600),
-        RateLimitUnit::Day => every(DAY),
-        RateLimitUnit::Month => Window::Month,
-        RateLimitUnit::Year => every(365 * DAY),
-    };
-    Some((rate.requests_per_unit.into(), window))
 }
 
 /// Clients learn nothing of a shadow limit, or of one that counted nothing.

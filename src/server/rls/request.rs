@@ -28,7 +28,7 @@ pub(super) struct RateLimitDescriptor {
     pub(super) is_negative_hits: bool,
 }
 
-#[derive(Message)]
+#[derive(Message, PartialEq)]
 pub(super) struct Entry {
     #[prost(bytes = "bytes", tag = "1")]
     pub(super) key: Bytes,

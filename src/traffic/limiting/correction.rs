@@ -1,9 +1,9 @@
 //! Correcting a charge whose request is gone.
 
-use tollgate_limit::Store;
+use tollgate_limit::{Claim, Limit, Store};
 
 use super::{Ask, RequestLimit};
-use crate::limit::{TierChoice, Use};
+use crate::limit::{Charge, TierChoice, Use, spent_in_window, without_bound};
 
 /// Where a charge was booked.
 pub(crate) struct Booking {
@@ -30,5 +30,33 @@ impl RequestLimit {
             let allowance = tier.map_or(0, |tier| tier.limit.capacity());
             metering.add_use(&key, time, Use::between(cost, true_cost, allowance));
         }
+    }
+
+    /// Gives back tokens that no receipt vouches for. A key's use falls by no more than it has spent.
+    pub(crate) async fn give_back(&self, store: &Store, mut paid: Ask) {
+        let (policy, choice) = self.in_force_for(&paid.key, paid.choice.clone(), store);
+        let unlimited = self.count_of_unlimited().filter(|_| policy.tier_for(&choice).is_none());
+        if self.definition.usage.is_some()
+            && let Ok(spent) =
+                spent_in_window(store, unlimited.as_ref().unwrap_or(&policy.own.limit), &paid.key).await
+        {
+            paid.cost = paid.cost.min(spent);
+        }
+        unlimited.iter().for_each(|count| store.settle(&Claim::new(count, &paid.key).cost(paid.cost), 0, 0));
+        self.correct(store, paid, Booking { mark: Some(0), time: store.now_micros() }, 0);
+    }
+
+    /// Notes an unlimited key's use in a bucket, so that [`give_back`](Self::give_back) knows its bound.
+    pub(crate) fn count_if_unlimited(&self, store: &Store, charge: &Charge) {
+        if charge.tier().is_none()
+            && let Some((count, key)) = self.count_of_unlimited().zip(charge.key.as_ref())
+        {
+            store.charge(&Claim::new(&count, key).cost(charge.true_cost.unwrap_or(charge.cost)));
+        }
+    }
+
+    fn count_of_unlimited(&self) -> Option<Limit> {
+        let own = &self.policy.own.limit;
+        self.definition.usage.as_ref().map(|_| without_bound(own, &format!("{}:unlimited", own.name())))
     }
 }

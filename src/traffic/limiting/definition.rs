@@ -111,7 +111,7 @@ impl Definition {
             treatment: Treatment::read(node, context, predicates),
             usage: read_usage(node),
             ban: WrittenBan::read(&node.get("ban")),
-            rls: Selector::read(&node.get("rls")),
+            rls: Selector::read(&node.get("rls"), context),
             ..Self::default()
         };
         numbers?;

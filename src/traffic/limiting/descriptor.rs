@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tollgate_config::Node;
 use tollgate_limit::Window;
 
-use super::{AlgorithmKind, Ask, Cost, Definition, Numbers, RequestLimit, WrittenRate};
+use super::{AlgorithmKind, Ask, Cost, Definition, Hits, Numbers, RequestLimit, WrittenRate};
 use crate::base::setting::Context;
 use crate::limit::{TierChoice, parse_cost};
 use crate::traffic::key::{Entry, Key, Source, Template};
@@ -14,6 +14,7 @@ use crate::traffic::key::{Entry, Key, Source, Template};
 pub(crate) struct Selector {
     domain: String,
     entries: Vec<(String, String)>,
+    hits: Hits,
 }
 
 /// What Envoy says of one request.
@@ -26,7 +27,7 @@ pub(crate) struct Descriptor<'d> {
 }
 
 impl Selector {
-    pub(super) fn read(node: &Node<'_>) -> Option<Self> {
+    pub(super) fn read(node: &Node<'_>, context: &Context<'_>) -> Option<Self> {
         let entry = |(name, node): (String, Node<'_>)| Some((name, node.value()?.text().to_owned()));
         let entries = node.get("match").dotted_entries(&[]).into_iter().filter_map(entry).collect();
         let domain = node.get("domain").value();
@@ -36,13 +37,18 @@ impl Selector {
                 "write `rls: {domain: NAME}`, with the domain of Envoy's filter",
             );
         }
-        Some(Self { domain: domain?.text().trim().into(), entries })
+        Some(Self { domain: domain?.text().trim().into(), entries, hits: Hits::read(node, context) })
     }
 
     pub(super) fn describe(&self) -> String {
         let entries = self.entries.iter().map(|(name, value)| format!("{name}={value}"));
         let entries = entries.reduce(|all, one| format!("{all} and {one}")).map(|all| format!(" with {all}"));
-        format!("also for Envoy's descriptors in {}{}", self.domain, entries.unwrap_or_default())
+        format!(
+            "also for Envoy's descriptors in {}{}{}",
+            self.domain,
+            entries.unwrap_or_default(),
+            self.hits.describe()
+        )
     }
 }
 
@@ -72,6 +78,10 @@ impl Definition {
 }
 
 impl RequestLimit {
+    pub(crate) fn hits(&self) -> &Hits {
+        self.definition.rls.as_ref().map_or(&Hits::Asked, |selector| &selector.hits)
+    }
+
     /// `None` if the limit does not apply to it.
     pub(crate) fn ask_for(&self, descriptor: &Descriptor<'_>) -> Option<Ask> {
         let (definition, entries) = (&self.definition, descriptor.entries);

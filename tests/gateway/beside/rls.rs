@@ -51,7 +51,7 @@ fn descriptors_are_charged_all_or_nothing() {
     on_both_stores(|store| {
         let node = start(
             store,
-            "  user: {key: '{descriptor.user:lower}', rate: 10/day, rls.domain: edge}
+            "  user: {key: '{descriptor.user:lower}', rate: 10/day, rls: {domain: edge, hits: asked}}
   search: {rate: 2/12h, burst: 5, rls: {domain: edge, match: {generic_key: search}}}
   elsewhere: {rate: 1/day, burst: 0, rls.domain: other}",
         );
@@ -151,7 +151,7 @@ fn a_call_that_is_too_large_or_has_no_token_is_an_error() {
 
 #[test]
 fn settings_that_cannot_work_are_named() {
-    assert_objects("tollgate.rls: {port: 1, address: 0.0.0.0}", "needs a token or TLS");
+    assert_objects("tollgate.rls: {port: 1, address: 0.0.0.0}", "needs a token or client certificates");
     assert_eq!(objections("tollgate: {rls: {port: 1, address: 0.0.0.0}, admin.decide-token: a}"), None);
     for (fields, words) in [
         ("concurrency: 1, rls.domain: a", "does not say when a request ends"),
@@ -189,4 +189,79 @@ fn a_key_in_debt_gets_its_refund_while_the_proxy_port_is_full() {
         Fine
     );
     assert_eq!(statuses(&ask(&node, 0, &[descriptor("a=b")])), [(Fine, 2)]);
+}
+
+fn stating(value: u64, entries: &str) -> Descriptor {
+    Descriptor { hits_addend: Some(UInt64Value { value }), ..descriptor(entries) }
+}
+
+#[track_caller]
+fn await_use(node: &Node, used: u64) {
+    eventually("the use is written", PATIENCE, || {
+        node.read("/api/limits/b/usage")["keys"][0]["used"] == used
+    });
+}
+
+const BUDGET: &str = "  b: {key: '{descriptor.user}', rate: 1000/day, algorithm: fixed-window, usage.keep: 1, rls.domain: edge";
+
+#[test]
+fn use_that_is_reported_afterwards_runs_a_budget_down() {
+    on_both_stores(|store| {
+        for algorithm in ["token-bucket", "sliding-window", "fixed-window"] {
+            let limit =
+                format!("  {algorithm}: {{rate: 1000/day, algorithm: {algorithm}, rls.domain: edge}}");
+            let node = start(store, &limit);
+            let serve = |cost| {
+                let answer = ask(&node, 0, &[stating(0, "user=ann")]);
+                (answer.overall_code() == Fine).then(|| ask(&node, 0, &[stating(cost, "user=ann")]))
+            };
+            assert_eq!((0..9).filter_map(|_| serve(300)).count(), 4, "{algorithm}");
+            node.await_log("counted as use that has happened");
+            at_once(8, |_| ask(&node, 0, &[stating(5000, "user=ann")]));
+            let debt = || node.read(&format!("/api/limits/{algorithm}/keys/all"))["debt"].as_u64().unwrap();
+            eventually("the debt is one burst", PATIENCE, || (995..=1000).contains(&debt()));
+        }
+    });
+}
+
+#[test]
+fn a_report_is_billed_whole_on_a_node_that_got_no_question() {
+    let redis = Redis::start();
+    let nodes = [(); 2].map(|()| start(&redis_yaml(&redis), &format!("{BUDGET}}}")));
+    assert_eq!(ask(&nodes[0], 0, &[stating(0, "user=ann")]).overall_code(), Fine);
+    nodes[0].await_metric("tollgate_store_unwritten_buckets 0");
+    ask(&nodes[1], 0, &[stating(7000, "user=ann")]);
+    await_use(&nodes[1], 7000);
+}
+
+#[test]
+fn asked_hits_are_a_cost_and_their_refusal_is_free() {
+    let node = start("", &format!("{BUDGET}, rls.hits: asked}}"));
+    let answer = |hits| ask(&node, 0, &[stating(hits, "user=ann")]).overall_code();
+    assert_eq!([0, 900, 200, 0, 100, 0].map(answer), [Fine, Fine, OverLimit, Fine, Fine, OverLimit]);
+    await_use(&node, 1000);
+}
+
+#[test]
+fn a_refund_of_more_than_was_used_does_not_lower_later_use() {
+    for overrides in ["", ", overrides.ann: unlimited"] {
+        on_both_stores(|store| {
+            let node = start(store, &format!("{BUDGET}{overrides}}}"));
+            ask(&node, 10, &[descriptor("user=ann")]);
+            ask(&node, 100, &[Descriptor { is_negative_hits: true, ..descriptor("user=ann") }]);
+            ask(&node, 5, &[descriptor("user=ann")]);
+            await_use(&node, 5);
+        });
+    }
+}
+
+#[test]
+fn a_call_charges_a_bucket_once_and_an_ipv6_client_has_one() {
+    let node = start("", "  a: {key: '{descriptor.remote_address}', rate: 10/h, rls.domain: edge}");
+    let call = |number: u32| {
+        let address = format!("remote_address=2001:db8::{number}");
+        ask(&node, 0, &[descriptor(&address), descriptor(&format!("{address},path=/")), descriptor(&address)])
+    };
+    assert_eq!(statuses(&call(0)), [(Fine, 9); 3]);
+    assert_eq!((1..20).filter(|number| call(*number).overall_code() == Fine).count(), 9);
 }
