@@ -11,6 +11,7 @@
 //! ```
 
 mod call;
+mod condition;
 mod key;
 mod node;
 mod placeholder;
@@ -20,8 +21,9 @@ mod sources;
 mod value;
 
 pub use call::Call;
+pub use condition::{Condition, Test};
 pub use node::Node;
 pub use problem::{Origin, Problem, Severity, nearest};
 pub use properties::Properties;
-pub use sources::{Sources, profiles_match};
+pub use sources::{Sources, profiles_match, written_settings};
 pub use value::{Value, parse_duration, parse_size};

@@ -131,6 +131,14 @@ impl<'a> Node<'a> {
         self.members.iter().for_each(|member| member.0.used.set(true));
     }
 
+    /// Runs `read` without counting anything here as understood.
+    pub(crate) fn peek<T>(&self, read: impl FnOnce(&Self) -> T) -> T {
+        let unused: Vec<_> = self.members.iter().filter(|member| !member.0.used.get()).collect();
+        let result = read(self);
+        unused.iter().for_each(|member| member.0.used.set(false));
+        result
+    }
+
     /// The value set at exactly this name. A blank one counts as not set.
     pub fn value(&self) -> Option<Value<'a>> {
         self.value_or_blank().filter(|value| !value.text().trim().is_empty())

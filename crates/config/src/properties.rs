@@ -26,6 +26,8 @@ pub(crate) struct Property {
     /// The position of its document among the sources. The highest wins.
     pub(crate) rank: usize,
     pub(crate) from_environment: bool,
+    /// Whether it is a YAML scalar with no quotes, to which Spring gives a type.
+    pub(crate) is_plain: bool,
     pub(crate) used: Cell<bool>,
     /// How many of its segments were understood, and what was looked for there.
     pub(crate) reached: RefCell<(usize, Option<Asked>)>,
@@ -39,8 +41,24 @@ impl Property {
             origin,
             rank: 0,
             from_environment: false,
+            is_plain: false,
             used: Cell::new(false),
             reached: RefCell::default(),
+        }
+    }
+
+    /// What YAML 1.1 makes of a flag or a number, as Java prints it: `on` is `true`, and `010` is `8`.
+    pub(crate) fn typed_text(&self) -> Option<String> {
+        let text = self.is_plain.then_some(self.text.as_str())?;
+        let digits = text.trim_start_matches('+').replace('_', "");
+        let whole = |digits: &str, radix| i128::from_str_radix(digits, radix).ok().map(|it| it.to_string());
+        match text {
+            "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some("true".into()),
+            "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some("false".into()),
+            _ if !digits.starts_with(|first: char| first.is_ascii_digit()) => None,
+            _ if digits.contains('.') => digits.parse::<f64>().ok().map(|number| format!("{number:?}")),
+            _ if let Some(digits) = digits.strip_prefix("0x") => whole(digits, 16),
+            _ => whole(&digits, if digits.starts_with('0') { 8 } else { 10 }),
         }
     }
 
@@ -159,6 +177,12 @@ impl Properties {
         // Each search goes through every property, so it counts against the limit on expansion.
         self.expanded.set(self.expanded.get().saturating_add(usize::from(may_be_list) * 16 * self.all.len()));
         (may_be_list && self.expanded.get() <= placeholder::MAX_TOTAL_LENGTH).then_some(name)
+    }
+
+    /// Like [`resolve`](Self::resolve), with YAML's flags and numbers as Java prints them.
+    pub(crate) fn resolve_typed(&self, text: &str) -> Option<Resolved> {
+        let typed = |name: &str| self.find(name)?.typed_text().map(Cow::Owned);
+        placeholder::resolve(text, &|name| typed(name).or_else(|| self.lookup(name)), &self.expanded)
     }
 
     pub(crate) fn resolve(&self, text: &str) -> Option<Resolved> {

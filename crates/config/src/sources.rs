@@ -126,6 +126,13 @@ impl Sources {
     }
 }
 
+/// The name and the text of each setting in a file's text, whatever its profile. None if it does not parse.
+pub fn written_settings(file: &str, text: &str) -> Vec<(String, String)> {
+    let parse = if loader::is_properties(file) { java_properties::parse } else { yaml::parse };
+    let properties = parse(file, text).unwrap_or_default().into_iter().flatten();
+    properties.map(|property| (key::display(&property.key), property.text)).collect()
+}
+
 /// Leaves out the values, which may be secrets.
 impl std::fmt::Debug for Sources {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -61,6 +61,18 @@ impl<'a> Value<'a> {
         &self.text
     }
 
+    /// The text that Java code is given. Spring reads YAML 1.1, in which an unquoted `on` or `yes` is `true`.
+    pub fn text_in_spring(&self) -> String {
+        let Self { properties, property, text, .. } = self;
+        let is_whole =
+            || properties.resolve(&property.text).is_some_and(|whole| whole.text.trim() == text.trim());
+        let typed = match self.has_placeholder() {
+            true => properties.resolve_typed(&property.text).filter(|_| is_whole()).map(|typed| typed.text),
+            false => property.typed_text(),
+        };
+        typed.unwrap_or_else(|| text.clone())
+    }
+
     /// The text, unless it is encrypted or has a placeholder with no value, which is reported. For secrets and addresses.
     pub fn resolved(&self) -> Option<&str> {
         if self.text.starts_with("{cipher}") {

@@ -256,7 +256,7 @@ impl Loader {
     }
 }
 
-fn is_properties(name: &str) -> bool {
+pub(super) fn is_properties(name: &str) -> bool {
     name.to_lowercase().ends_with(".properties")
 }
 

@@ -22,6 +22,8 @@ struct Tree {
     /// The levels below it. Aliases can stack these up without nesting, and dropping a tree recurses.
     height: usize,
     content: Content,
+    /// Whether it is a scalar with no quotes and no tag.
+    is_plain: bool,
 }
 
 enum Content {
@@ -117,6 +119,7 @@ impl<'t> Reader<'t> {
     fn tree(&mut self, depth: usize) -> Result<Option<Rc<Tree>>, Problem> {
         let (event, line) = self.next()?;
         self.count(line, depth, 0)?;
+        let is_plain = matches!(event, Event::Scalar(_, ScalarStyle::Plain, _, None));
         let (anchor, content) = match event {
             Event::Alias(anchor) => {
                 let tree = self.anchors.get(&anchor).cloned();
@@ -142,7 +145,7 @@ impl<'t> Reader<'t> {
             Content::List(items) => items.iter().map(|item| item.height + 1).max(),
             Content::Map(entries) => entries.values().map(|(_, value)| value.height + 1).max(),
         };
-        let tree = Rc::new(Tree { line, height: height.unwrap_or(0), content });
+        let tree = Rc::new(Tree { line, height: height.unwrap_or(0), content, is_plain });
         self.count(line, tree.height, 0)?;
         if anchor > 0 {
             self.anchors.insert(anchor, tree.clone());
@@ -241,7 +244,8 @@ impl<'t> Reader<'t> {
             _ => String::new(),
         };
         self.count(line, depth, text.len() + path.iter().map(Segment::size).sum::<usize>())?;
-        document.push(Property::new(path.as_slice(), text, Origin::new(self.name.clone(), Some(line))));
+        let property = Property::new(path.as_slice(), text, Origin::new(self.name.clone(), Some(line)));
+        document.push(Property { is_plain: tree.is_plain, ..property });
         Ok(())
     }
 }
