@@ -41,9 +41,10 @@ pub(crate) enum Key {
 
 fn parse_key(text: &str) -> Result<Template, String> {
     let template = Template::parse(text)?;
-    if template.sources().any(|source| matches!(source, Source::RequestId | Source::Now)) {
+    if template.sources().any(|source| matches!(source, Source::RequestId | Source::Uuid | Source::Now)) {
         return Err(
-            "request-id and now are new for each request, so each would have a bucket of its own".into()
+            "request-id, uuid and now are new for each request, so each would have a bucket of its own"
+                .into(),
         );
     }
     Ok(template.for_key())

@@ -8,8 +8,9 @@ use http::HeaderName;
 use super::body;
 use crate::traffic::message::{Failure, Request, customer_address, java_address, looks_alike, path, text_of};
 
-const NAMES: [&str; 19] = [
+const NAMES: [&str; 21] = [
     "ip",
+    "address",
     "path",
     "method",
     "host",
@@ -24,6 +25,7 @@ const NAMES: [&str; 19] = [
     "form",
     "scheme",
     "request-id",
+    "uuid",
     "now",
     "script",
     "lookup",
@@ -49,6 +51,7 @@ pub(crate) enum Source {
     Form(String),
     Scheme,
     RequestId,
+    Uuid,
     Now,
     Script(String),
     /// The lookup's name, and perhaps a path into its JSON.
@@ -65,6 +68,7 @@ impl Source {
         let (kind, name) = text.split_once('.').unwrap_or((text, ""));
         Ok(match (kind.to_lowercase().as_str(), name) {
             ("ip", "") => Self::Ip,
+            ("address", "") => Self::JavaIp,
             ("path", "") => Self::Path,
             ("method", "") => Self::Method,
             ("host", "") => Self::Host,
@@ -72,6 +76,7 @@ impl Source {
             ("content-length", "") => Self::ContentLength,
             ("scheme", "") => Self::Scheme,
             ("request-id", "") => Self::RequestId,
+            ("uuid", "") => Self::Uuid,
             ("now", "") => Self::Now,
             (kind, "") if NAMES.contains(&kind) => {
                 return Err(format!("{kind} needs a name: {{{kind}.NAME}}"));
@@ -92,8 +97,8 @@ impl Source {
                 let guess =
                     tollgate_config::nearest(kind, NAMES).map(|name| format!("did you mean {name}? "));
                 return Err(format!(
-                    "{}There is no source \"{text}\": use ip, path, method, scheme, host, route, content-length, \
-                     request-id, now, header.NAME, query.NAME, cookie.NAME, var.NAME, jwt.CLAIM, json.a.b, form.NAME, \
+                    "{}There is no source \"{text}\": use ip, address, path, method, scheme, host, route, content-length, \
+                     request-id, uuid, now, header.NAME, query.NAME, cookie.NAME, var.NAME, jwt.CLAIM, json.a.b, form.NAME, \
                      script.NAME, lookup.NAME, descriptor.NAME or 'text'",
                     guess.unwrap_or_default()
                 ));
@@ -143,6 +148,7 @@ impl Source {
             Self::Form(name) => body::form_field(request, name)?,
             Self::Scheme => Some(request.site.client.scheme.into()),
             Self::RequestId => Some(request.id().into()),
+            Self::Uuid => Some(request.uuid().into()),
             Self::Now => Some(request.time().as_millisecond().to_string().into()),
             Self::Script(name) => request.notes().and_then(|notes| notes.values.get(name)).map(Into::into),
             Self::Descriptor(_) => None,
@@ -163,7 +169,7 @@ impl Source {
             Self::Route => "route",
             Self::ContentLength => "body size",
             Self::Scheme => "scheme",
-            Self::RequestId => "request id",
+            Self::RequestId | Self::Uuid => "request id",
             Self::Now => "time",
             Self::Header(name) => name.as_str(),
             Self::Claim(name) if name == "sub" => "JWT subject",

@@ -37,6 +37,7 @@ pub struct Request {
     /// The client's, while another has taken its place.
     replaced_body: Option<Box<Body>>,
     id: OnceCell<Box<str>>,
+    uuid: OnceCell<Box<str>>,
     pub(crate) outbound: Outbound,
     pub(crate) peer: Rc<Peer>,
     pub(crate) site: Rc<Site>,
@@ -138,6 +139,7 @@ impl Request {
             body,
             replaced_body: None,
             id: OnceCell::new(),
+            uuid: OnceCell::new(),
             site,
             extensions,
             peer: peer.clone(),
@@ -220,6 +222,11 @@ impl Request {
         let is_well_formed = |id: &&str| (1..=MAX_ID).contains(&id.len()) && id.bytes().all(is_plain);
         let given = || self.header("x-request-id").filter(is_well_formed);
         self.id.get_or_init(|| given().map_or_else(|| new_request_id().into(), Into::into))
+    }
+
+    /// An id that the client cannot choose. It never changes.
+    pub(crate) fn uuid(&self) -> &str {
+        self.uuid.get_or_init(|| new_request_id().into())
     }
 
     pub(crate) fn notes(&self) -> Option<&Notes> {
