@@ -1,5 +1,6 @@
 //! From configuration sources to a route table, with every problem on the way.
 
+mod assumed;
 mod digest;
 mod leftovers;
 mod locator;
@@ -178,6 +179,7 @@ impl Blueprint {
         let table = Table { digest: digest::of(&properties, &self.routes, &discovered.documents), ..table };
         let log = properties.leniently(is_lenient, || LogSettings::read(&context.own.get("log")));
         let is_imported = flag(&context.own.get("imported")) == Some(true);
+        properties.leniently(is_lenient, || assumed::check(&properties));
         let declarations = context.missing.report(&properties);
         leftovers::report(
             &context,
@@ -235,6 +237,7 @@ fn table(
         authentication: properties.leniently(is_lenient, || Authentication::read(context)),
         access: Access::read(context, predicates),
         errors: Errors::read(context),
+        adds_security_headers: flag(&context.own.get("security-headers")) == Some(true),
         cors: route_cors.with_global(&context.gateway),
         has_proxy_protocol: settings::read_proxy_protocol(context, &trust),
         trust,

@@ -11,6 +11,7 @@ pub(crate) mod page;
 
 pub(crate) mod cors;
 
+pub(crate) mod security_headers;
 pub(crate) mod upstream;
 
 pub(crate) mod auth;

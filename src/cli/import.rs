@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 use tollgate_config::Problem;
-use tollgate_import::{Component, Import, Status};
+use tollgate_import::{Component, Import, Kind, Secret, Status};
 
 use super::{Exit, printable};
 
@@ -36,11 +36,19 @@ pub(super) struct Options {
 }
 
 pub(super) fn run(options: Options) -> Exit {
-    let import = tollgate_import::import(&options.folder, &options.profile)?;
+    let variables =
+        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let import =
+        tollgate_import::import_in(&options.folder, &options.profile, &variables.collect::<Vec<_>>())?;
+    let secret = |Secret { variable, place, .. }: &Secret| {
+        printable(&format!("set {variable} to the secret from {place}"))
+    };
+    let secrets: Vec<_> = import.secrets.iter().map(secret).collect();
     let command = check_command(&import, options.output.as_deref().unwrap_or("tollgate.yml".as_ref()));
     let body = format!(
         "# Deal with each entry under tollgate.unported, if there are any, and remove it. Then:\n\
-         #\n#   {command}\n\n{}",
+         #\n#   {command}\n{}\n{}",
+        secrets.iter().map(|line| format!("#\n# First {line}\n")).collect::<String>(),
         import.configuration
     );
     let text = signed(&body);
@@ -48,17 +56,21 @@ pub(super) fn run(options: Options) -> Exit {
         write(path, &text).map_err(|why| format!("cannot write {}: {why}", path.display()))?;
     }
     match (options.json, &options.output) {
-        (true, _) => writeln!(io::stdout(), "{:#}", as_json(&import.components))?,
+        (true, _) => writeln!(io::stdout(), "{:#}", as_json(&import))?,
         (false, None) => io::stdout().write_all(text.as_bytes())?,
         (false, Some(_)) => {
             let mut out = io::stdout().lock();
-            for Component { class, kind, file, line, status, .. } in &import.components {
-                writeln!(
-                    out,
-                    "{}",
-                    printable(&format!("{:<10} {class} ({kind}), {file}:{line}", status.to_string()))
-                )?;
+            for Component { class, kind, file, line, status, reason, .. } in &import.components {
+                // The file says why a component is unported.
+                let why = if reason.is_empty() || *status == Status::Unported {
+                    String::new()
+                } else {
+                    format!(": {reason}")
+                };
+                let text = format!("{:<10} {class} ({kind}), {file}:{line}{why}", status.to_string());
+                writeln!(out, "{}", printable(&text))?;
             }
+            secrets.iter().try_for_each(|line| writeln!(out, "{:<10} {line}", "secret"))?;
             writeln!(out, "\nnext: {command}")?;
         }
     }
@@ -67,7 +79,9 @@ pub(super) fn run(options: Options) -> Exit {
 
 fn check_command(import: &Import, output: &Path) -> String {
     let files = import.first_file.as_deref().into_iter().chain([output]);
-    files.fold("tollgate check".into(), |command, file| format!("{command} -c {}", quoted(file)))
+    let files = files.map(|file| format!(" -c {}", quoted(file)));
+    let profiles = import.profiles.iter().map(|name| format!(" --profile {}", quoted(name.as_ref())));
+    format!("tollgate check{}", files.chain(profiles).collect::<String>())
 }
 
 /// As a shell needs it.
@@ -98,12 +112,16 @@ fn write(path: &Path, text: &str) -> io::Result<()> {
     fs::write(path, text)
 }
 
-fn as_json(components: &[Component]) -> Json {
-    let one = |Component { class, kind, file, line, status, .. }: &Component| {
+fn as_json(import: &Import) -> Json {
+    let one = |Component { class, kind, file, line, status, reason, .. }: &Component| {
         let (kind, status) = (kind.to_string(), status.to_string());
-        json!({"class": class, "kind": kind, "file": file, "line": line, "status": status})
+        json!({"class": class, "kind": kind, "file": file, "line": line, "status": status, "reason": reason})
     };
-    json!({"components": components.iter().map(one).collect::<Json>()})
+    let secret = |Secret { variable, place, .. }: &Secret| json!({"variable": variable, "place": place});
+    json!({
+        "components": import.components.iter().map(one).collect::<Json>(),
+        "secrets": import.secrets.iter().map(secret).collect::<Json>(),
+    })
 }
 
 /// Warns of Java code beside these configuration files.
@@ -120,8 +138,11 @@ pub(super) fn unimported_code(files: &[PathBuf], profiles: &[String]) -> Option<
     })?;
     let components = tollgate_import::import(&module, profiles).ok()?.components;
     // That the configuration itself cannot be read is reported already.
-    let counts =
-        |one: &&Component| one.status != Status::Ignored && !one.file.starts_with("src/main/resources");
+    let counts = |one: &&Component| {
+        let is_code =
+            one.kind != Kind::SourceFolder && (one.kind != Kind::Settings || one.file.ends_with(".java"));
+        is_code && one.status != Status::Ignored && !one.file.starts_with("src/main/resources")
+    };
     let names: IndexSet<_> =
         components.iter().filter(counts).map(|one| format!("{} ({})", one.class, one.kind)).collect();
     let mut named: Vec<_> = names.iter().take(MAX_NAMED).cloned().collect();

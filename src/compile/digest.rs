@@ -17,6 +17,8 @@ pub(super) fn of(
     let mut add = |name: &str, text: &str| digest.update(serde_json::json!([name, text]).to_string());
     for section in COMPARED {
         let node = OF_ONE_NODE.iter().fold(properties.root().get(section), |node, name| node.without(name));
+        // Maven's values count where they are put in. Those that nothing reads are placeholders with no value.
+        let node = node.without("project.maven");
         node.flatten().iter().for_each(|(name, value)| add(name, value.text()));
     }
     routes_in_code.iter().for_each(|(name, text)| add(name, text));

@@ -37,6 +37,7 @@ pub(crate) struct Table {
     pub(crate) authentication: Option<Authentication>,
     pub(crate) access: Access,
     pub(crate) errors: Option<Errors>,
+    pub(crate) adds_security_headers: bool,
     pub(crate) cors: CorsRules,
     pub(crate) trust: Trust,
     pub(crate) has_proxy_protocol: bool,

@@ -21,6 +21,7 @@ use crate::routing::exchange::Exchange;
 use crate::routing::table::Table;
 use crate::traffic::errors::{Errors, Reason};
 use crate::traffic::message::{Body, Failure, Request, Survey, new_request_id, recycle};
+use crate::traffic::security_headers;
 use crate::traffic::upstream::is_grpc_call;
 
 /// Closes the books on a request whose client leaves before the response.
@@ -87,6 +88,9 @@ pub(super) async fn to(
     let slots = request.ledger.close(response.status(), response.headers());
     let line = visit.map(|visit| visit.line(request, Some(response.status()), &table));
     name_span(request, Some(response.status()), &table);
+    if table.adds_security_headers {
+        security_headers::add(request, &mut response);
+    }
     table.reword(&mut response, request);
     if let Some(compression) = &table.compression {
         compression.apply(&mut response, coding);

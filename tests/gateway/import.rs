@@ -91,7 +91,13 @@ fn what_is_unported_fails_the_check_until_it_is_removed() {
     let folder = project(&route_to("http://127.0.0.1:1"), &format!("{STAMP}\n{GUARD}"));
     let component = |class, line, status| json!({"class": class, "kind": "global filter", "file": "src/main/java/Code.java", "line": line, "status": status});
     let components = [component("Stamp", 1, "translated"), component("Guard", 10, "unported")];
-    assert_eq!(folder.run(&["import", "app", "--json"]).json(), json!({"components": components}));
+    let mut listed = folder.run(&["import", "app", "--json"]).json()["components"].take();
+    listed
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .for_each(|one| _ = one.as_object_mut().unwrap().remove("reason"));
+    assert_eq!(listed, json!(components));
 
     import(&folder);
     let written = fs::read_to_string(folder.path("out.yml")).unwrap();
@@ -160,4 +166,96 @@ fn public_paths_can_name_the_applications_own_list() {
     let own = "open.paths: [/login, /docs/**]\ntollgate: {jwt.secret: a-secret-that-is-long-enough-for-hs256, public-paths: '${open.paths}'}";
     let gateway = Tollgate::start(&(route_to(&upstream.url()) + own));
     assert_eq!(["/login", "/docs/a", "/orders"].map(|path| gateway.get(path).status()), [200, 200, 401]);
+}
+
+#[test]
+fn a_start_under_which_an_ignored_guard_is_on_is_refused() {
+    let java = format!("@Profile(\"prod\") @ConditionalOnProperty(\"guard.on\") {GUARD}");
+    let folder = project(&route_to("no://op"), &java);
+    let listing = folder.run(&["import", "app", "--profile", "prod", "-o", "out.yml"]).stdout;
+    assert!(
+        listing.contains("Code.java:1: guard.on is off") && listing.ends_with("--profile prod\n"),
+        "{listing}"
+    );
+    let check = |more: &[&str]| folder.run(&[&["check"], FILES.as_slice(), more].concat());
+    assert_eq!(check(&["--set", "guard.on=false"]).code, 0);
+    let refused = check(&["--profile", "dev"]);
+    assert!(
+        refused.code == 1 && refused.stdout.contains("`tollgate import app --profile dev -o out.yml`"),
+        "{}",
+        refused.stdout
+    );
+
+    let with_guard = |arguments: &[&str]| folder.command(arguments).env("GUARD_ON", "true").output().unwrap();
+    let start = with_guard(&[&["run"], FILES.as_slice()].concat());
+    assert!(!start.status.success() && String::from_utf8_lossy(&start.stderr).contains("guard.on is off"));
+    let again = with_guard(&["import", "app", "--profile", "prod"]);
+    assert!(String::from_utf8_lossy(&again.stdout).contains("unported:"));
+}
+
+#[test]
+fn a_reload_that_turns_an_ignored_guard_on_is_refused() {
+    let folder = project(&route_to("no://op"), &format!("@ConditionalOnProperty(\"guard.on\") {GUARD}"));
+    let file = folder.path(APPLICATION);
+    let gateway = serve(folder);
+    fs::write(file, route_to("no://op") + "guard.on: true").unwrap();
+    gateway.await_log("the import assumed that guard.on is off");
+}
+
+#[test]
+fn a_chain_that_permits_all_leaves_tokens_to_what_stands_in_for_a_filter() {
+    let java = "@Configuration class Chain { @Bean SecurityWebFilterChain chain(ServerHttpSecurity http) {
+        return http.csrf(c -> c.disable()).authorizeExchange(e -> e.anyExchange().permitAll()).build(); } }";
+    let own = "tollgate: {jwt.secret: a-secret-that-is-long-enough-for-hs256, public-paths: [/login]}";
+    let gateway = serve(project(&(route_to("no://op") + own), java));
+    for (path, status) in [("/login", 200), ("/orders", 401)] {
+        let reply = gateway.get(path).send();
+        assert_eq!(gateway.get(path).status(), status);
+        assert_eq!(["pragma", "expires"].map(|name| reply.header(name)), ["no-cache", "0"]);
+        assert!(!reply.headers.contains_key("strict-transport-security"));
+    }
+}
+
+#[test]
+fn a_client_over_https_is_told_to_keep_to_it() {
+    let gateway = Tollgate::start(
+        &(route_to("no://op") + "tollgate: {security-headers: true, trusted-proxies: [127.0.0.1]}"),
+    );
+    let reply = gateway.get("/a").header("X-Forwarded-Proto", "https").send();
+    assert_eq!(reply.header("strict-transport-security"), "max-age=31536000 ; includeSubDomains");
+}
+
+#[test]
+fn a_client_neither_chooses_a_random_id_nor_loses_part_of_its_address() {
+    let upstream = Upstream::start();
+    let java = r#"@Component class Stamp implements GlobalFilter {
+        public Mono<Void> filter(ServerWebExchange exchange, GatewayFilterChain chain) {
+            var request = exchange.getRequest().mutate().header("X-Nonce", UUID.randomUUID().toString())
+                .header("X-From", exchange.getRequest().getRemoteAddress().getAddress().getHostAddress()).build();
+            return chain.filter(exchange.mutate().request(request).build());
+        }
+    }"#;
+    let gateway =
+        serve(project(&(route_to(&upstream.url()) + "tollgate.trusted-proxies: [127.0.0.1]"), java));
+    gateway.get("/a").header("X-Request-Id", "mine").header("X-Forwarded-For", "2001:db8::7").send();
+    let headers = &upstream.seen()[0]["headers"];
+    assert_eq!(headers["x-nonce"].as_str().unwrap().len(), 36);
+    assert_eq!(headers["x-from"], "2001:db8:0:0:0:0:0:7");
+}
+
+#[test]
+fn only_the_secrets_that_the_gateway_reads_must_be_given() {
+    let yaml = route_to("no://op") + "spring.datasource.password: @db@\ntollgate.jwt.secret: @signing@";
+    let folder = project(&yaml, "");
+    folder.write(
+        "app/pom.xml",
+        "<project><properties><db>hush</db><signing>hush</signing></properties></project>",
+    );
+    let listing = folder.run(&["import", "app", "-o", "out.yml"]).stdout;
+    assert!(listing.contains("set SIGNING to the secret from signing in pom.xml"), "{listing}");
+    let check = [&["check", "--strict"], FILES.as_slice()].concat();
+    assert!(folder.run(&check).stdout.contains("set the environment variable SIGNING"));
+    let output =
+        folder.command(&check).env("SIGNING", "a-secret-that-is-long-enough-for-hs256").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }

@@ -2,6 +2,7 @@
 shop.key: the-key-of-the-conformance-suite-only
 # The application's own default beats this one.
 resilience4j.timelimiter.configs.default.timeoutDuration: 10m
+server.forward-headers-strategy: native
 spring:
   data.redis: {host: 127.0.0.1, port: "${store-port}", password: root}
   cloud.gateway.server.webflux:

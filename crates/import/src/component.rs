@@ -16,6 +16,8 @@ pub struct Component {
     pub line: usize,
     /// What became of it.
     pub status: Status,
+    /// Why, unless it is translated and there is no more to say.
+    pub reason: String,
 }
 
 /// What became of a component, from the least trouble to the most.
@@ -54,6 +56,14 @@ pub enum Kind {
     LoadBalancer,
     /// Anything else that has a hand in the server or the client.
     Customizer,
+    /// Swagger's or OpenAPI's pages.
+    Documentation,
+    /// An annotation, a type or a starter from a jar.
+    Library,
+    /// Settings that a server holds, or that code chooses.
+    Settings,
+    /// A folder of the build in which no code was found.
+    SourceFolder,
     /// A file that could not be read, and so may hold anything.
     Unread,
 }
@@ -90,6 +100,10 @@ impl fmt::Display for Kind {
             Self::Resilience => "resilience customizer",
             Self::LoadBalancer => "load balancer",
             Self::Customizer => "customizer",
+            Self::Documentation => "API documentation",
+            Self::Library => "library",
+            Self::Settings => "settings",
+            Self::SourceFolder => "source folder",
             Self::Unread => "unread",
         })
     }

@@ -2,6 +2,7 @@
 
 mod conditions;
 mod kinds;
+mod libraries;
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -12,7 +13,7 @@ pub(crate) use kinds::MAPPINGS;
 use crate::component::Kind;
 use crate::eval::{Eval, Machine, bean_name, is_stereotype};
 use crate::java::{Annotations, Class, Method, Type};
-use crate::project::Project;
+use crate::project::{Assumptions, Project};
 
 pub(crate) struct Candidate {
     pub(crate) kind: Kind,
@@ -50,27 +51,28 @@ impl Candidate {
     }
 }
 
-pub(crate) fn candidates(project: &Project) -> Vec<Candidate> {
+/// Also gives the conditions that decide which of them are there.
+pub(crate) fn candidates(project: &Project) -> (Vec<Candidate>, Assumptions) {
     let loader = conditions::Loader::new(project);
-    let mut found = Vec::new();
+    let (mut found, mut assumed) = (Vec::new(), Assumptions::new());
+    let mut add = |candidates: Vec<Candidate>| {
+        let conditions = project.settings.journal.take();
+        assumed.extend(conditions.into_iter().filter(|_| !candidates.is_empty()));
+        found.extend(candidates);
+    };
     for class in &project.own {
-        found.extend(in_class(project, class, &loader.class(class), &loader));
+        add(in_class(project, class, &loader.class(class), &loader));
     }
-    for class in &project.shared {
-        let presence = match () {
-            _ if !is_stereotype(class, project) && !class.words.contains("Bean") => continue,
-            _ if loader.conditions(&class.annotations, class) == Presence::Off => Presence::Off,
-            _ => {
-                Presence::Unsure("it is in another module, which the application may or may not load".into())
-            }
-        };
-        found.extend(
-            in_class(project, class, &presence, &loader)
-                .into_iter()
-                .filter(|one| one.kind != Kind::Controller),
-        );
+    for class in
+        project.shared.iter().filter(|class| is_stereotype(class, project) || class.words.contains("Bean"))
+    {
+        let why = "it is in another module, which the application may or may not load";
+        let presence = Presence::Unsure(why.into()).and(loader.conditions(&class.annotations, class));
+        let mut candidates = in_class(project, class, &presence, &loader);
+        candidates.retain(|one| ![Kind::Controller, Kind::Library].contains(&one.kind));
+        add(candidates);
     }
-    found
+    (found, assumed)
 }
 
 fn in_class(
@@ -87,7 +89,23 @@ fn in_class(
         return found;
     }
     let mut roles = kinds::of_types(&project.classes.library_supertypes(class));
+    let is_loaded = is_stereotype(class, project)
+        || *presence == Presence::On
+        || class.methods.iter().any(|method| method.name == "main");
+    let base = libraries::supertype(project, class).filter(|_| roles.is_empty());
     roles.extend(kinds::of_annotations(class));
+    let annotation = libraries::annotation(project, &class.annotations, class);
+    let unknown = [base, annotation].into_iter().flatten().filter(|_| is_loaded);
+    roles.extend(unknown.map(|sign| {
+        (
+            if sign.contains("Swagger") || sign.contains("Knife4j") {
+                Kind::Documentation
+            } else {
+                Kind::Library
+            },
+            sign,
+        )
+    }));
     found.extend(roles.into_iter().map(|role| candidate(role, None, presence.clone())));
 
     let is_controller = class.annotations.has_any(&["RestController", "Controller", "RequestMapping"]);
@@ -102,6 +120,12 @@ fn in_class(
             let mut roles = kinds::of_calls(method);
             if method.annotations.has_any(&["Bean"]) {
                 roles.extend(kinds::of_types(&returned_types(project, &owner, method)));
+                let unknown = match project.classes.resolve(&method.returns.name, &owner) {
+                    Some(own) => libraries::supertype(project, &own),
+                    None => libraries::is_unknown(project, &method.returns.name, &owner)
+                        .then(|| method.returns.simple().into()),
+                };
+                roles.extend(unknown.filter(|_| roles.is_empty()).map(|sign| (Kind::Library, sign)));
             } else if method.annotations.has_any(&MAPPINGS) && is_controller {
                 roles.push((Kind::Controller, String::new()));
             } else if method.annotations.has_any(&["ExceptionHandler"]) && is_controller {
@@ -118,6 +142,10 @@ fn in_class(
                     presence.clone().and(Presence::Unsure(format!("it is inherited from {}", owner.name)))
                 }
                 _ => presence.clone().and(loader.conditions(&method.annotations, class)),
+            };
+            let presence = match libraries::annotation(project, &method.annotations, &owner) {
+                Some(name) => presence.and(Presence::Unsure(format!("the import cannot follow {name}"))),
+                None => presence,
             };
             found.extend(roles.into_iter().map(|role| candidate(role, Some(method), presence.clone())));
         }

@@ -40,6 +40,16 @@ pub(crate) struct Class {
     pub(crate) words: HashSet<String>,
     /// The names that are assigned to outside its constructors.
     pub(crate) assigned: HashSet<String>,
+    /// Every call in a top-level class, also in its nested classes and in code that is otherwise `Unknown`.
+    pub(crate) calls: Vec<Call>,
+}
+
+/// The receiver and the arguments are as they are written, or empty if that is long.
+pub(crate) struct Call {
+    pub(crate) receiver: String,
+    pub(crate) name: String,
+    pub(crate) arguments: Vec<String>,
+    pub(crate) line: usize,
 }
 
 #[derive(Default, Clone)]
@@ -77,6 +87,8 @@ pub(crate) struct Annotations(pub(crate) Vec<Annotation>);
 
 pub(crate) struct Annotation {
     pub(crate) name: String,
+    /// With its package, if it was written so.
+    pub(crate) written: String,
     pub(crate) arguments: Vec<(String, Expr)>,
 }
 

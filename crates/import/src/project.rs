@@ -1,32 +1,34 @@
 //! A gateway's module on disk, and the modules around it.
 
+mod assumptions;
 mod build;
 mod classes;
 mod files;
+mod filtering;
+mod layout;
 mod maven;
+mod servers;
 mod settings;
+mod startup;
 
 use std::cell::Cell;
 use std::path::Path;
 use std::rc::Rc;
 
+pub(crate) use assumptions::{Assumptions, Known};
 pub(crate) use classes::Classes;
+pub(crate) use servers::Server;
 pub(crate) use settings::Settings;
 
 use crate::java::{self, Class};
 use build::Build;
+use files::Roots;
 
 /// The steps of evaluation that one import may take.
 const MAX_STEPS: usize = 20_000_000;
 /// What makes a file of a shared module worth parsing. Its controllers and servlet filters are for the services.
-const GATEWAY_PACKAGES: [&str; 3] =
-    ["springframework.cloud.gateway", "springframework.web.server", "reactor.filter"];
-const CONFIGURATION_CLIENTS: [&str; 4] = [
-    "spring-cloud-starter-alibaba-nacos-config",
-    "spring-cloud-starter-config",
-    "spring-cloud-starter-consul-config",
-    "apollo-client",
-];
+const GATEWAY_PACKAGES: [&str; 4] =
+    ["springframework.cloud.gateway", "springframework.web.server", "security.web.server", "reactor.filter"];
 const MAX_CLASSES: usize = 5000;
 
 pub(crate) struct Project {
@@ -37,8 +39,11 @@ pub(crate) struct Project {
     pub(crate) classes: Classes,
     pub(crate) settings: Settings,
     pub(crate) unread: Vec<Unread>,
-    /// The build file's name, if that brings in Spring Security.
-    pub(crate) secured_by: Option<String>,
+    /// The source folders in which no code was found, each with the reason.
+    pub(crate) missing_folders: Vec<(String, String)>,
+    pub(crate) build_file: String,
+    /// The names of the jars that it depends on.
+    pub(crate) libraries: Vec<String>,
     /// The text of the files that list auto-configurations.
     pub(crate) registrations: String,
     pub(crate) steps_left: Cell<usize>,
@@ -57,11 +62,20 @@ impl Project {
         self.own.iter().any(|class| class.words.contains("setPrincipalClaimName"))
     }
 
-    pub(crate) fn read(folder: &Path, profiles: &[String]) -> Result<Self, String> {
+    pub(crate) fn depends_on(&self, libraries: &[&str]) -> bool {
+        self.libraries.iter().any(|name| libraries.contains(&name.as_str()))
+    }
+
+    pub(crate) fn read(
+        folder: &Path,
+        profiles: &[String],
+        environment: &[(String, String)],
+    ) -> Result<Self, String> {
         let module =
             folder.canonicalize().map_err(|error| format!("cannot read {}: {error}", folder.display()))?;
-        let build = Build::read(&module);
-        if !module.join("src/main").is_dir() {
+        let build = Build::read(&module, profiles);
+        let gateway = build.gateway();
+        if !module.join("src/main").is_dir() && gateway.layout.sources.is_empty() {
             let gateways = build
                 .gateways()
                 .map(|path| format!("\n  {}", folder.join(files::shown(path, &module)).display()));
@@ -73,22 +87,21 @@ impl Project {
             ));
         }
         let mut unread = Vec::new();
-        let own = read_classes(&module, &module, &mut unread, |_| true);
+        let own = read_classes(&gateway.roots(), &module, &mut unread, |_| true);
         let mut shared = Vec::new();
         for dependency in build.dependencies() {
             let is_wanted = |text: &str| GATEWAY_PACKAGES.iter().any(|package| text.contains(package));
-            shared.extend(read_classes(dependency, &module, &mut unread, is_wanted));
+            shared.extend(read_classes(&dependency.roots(), &module, &mut unread, is_wanted));
         }
         let lists =
             ["spring.factories", "spring/org.springframework.boot.autoconfigure.AutoConfiguration.imports"];
         let lists = lists.map(|name| files::read(&module.join("src/main/resources/META-INF").join(name)));
-        let mut settings = Settings::read(&module, profiles, &own, &mut unread);
-        settings.is_partial |=
-            CONFIGURATION_CLIENTS.iter().any(|client| build.file_that_names(client).is_some());
         Ok(Self {
             classes: Classes::new(&module, &own, build.modules()),
-            settings,
-            secured_by: build.file_that_names("spring-boot-starter-security"),
+            settings: Settings::read(&build, profiles, environment, &own, &mut unread),
+            missing_folders: gateway.missing_folders(),
+            build_file: gateway.file.into(),
+            libraries: build.libraries(),
             registrations: lists.into_iter().flatten().collect(),
             steps_left: MAX_STEPS.into(),
             own,
@@ -99,13 +112,13 @@ impl Project {
 }
 
 fn read_classes(
-    module: &Path,
+    roots: &Roots,
     base: &Path,
     unread: &mut Vec<Unread>,
     is_wanted: impl Fn(&str) -> bool,
 ) -> Vec<Rc<Class>> {
     let mut classes = Vec::new();
-    for source in files::sources(module) {
+    for source in files::sources(roots) {
         let (file, text) = match source {
             Ok(file) => (file.clone(), files::read(&file)),
             Err((file, why)) => (file, Err(why)),

@@ -1,15 +1,19 @@
 //! Putting the translations together, and listing what is left.
 
 mod advice;
+mod unseen;
 
 use std::collections::HashSet;
 use std::rc::Rc;
+
+use tollgate_config::Condition;
 
 use crate::component::{Component, Kind, Status};
 use crate::eval::Halt;
 use crate::find::{self, Candidate, Presence};
 use crate::java::Class;
-use crate::project::Project;
+use crate::project::{Assumptions, Project};
+use crate::secret::{Secret, Secrets};
 use crate::translate::{self, Context, Part};
 use crate::yaml::{Document, Yaml};
 
@@ -22,10 +26,13 @@ struct Report {
     /// The name and the text of each entry.
     unported: Vec<(String, String)>,
     is_cut_short: bool,
+    assumed: Assumptions,
+    secrets: Secrets,
 }
 
-pub(crate) fn of(project: &Project) -> (Vec<Component>, Document) {
-    let mut report = Report { document: project.settings.directions.clone(), ..Report::default() };
+pub(crate) fn of(project: &Project) -> (Vec<Component>, Document, Vec<Secret>) {
+    let (mut candidates, assumed) = find::candidates(project);
+    let mut report = Report { document: project.settings.directions.clone(), assumed, ..Report::default() };
     report.document.set(&["tollgate", "imported"], Yaml::plain(true), "");
     if project.settings.has_sentinel_rules() {
         report.document.set(
@@ -34,7 +41,6 @@ pub(crate) fn of(project: &Project) -> (Vec<Component>, Document) {
             "The project has gw-flow rules",
         );
     }
-    let mut candidates = find::candidates(project);
     report.is_cut_short = candidates.len() > MAX_COMPONENTS;
     candidates.truncate(MAX_COMPONENTS);
     // Whether a filter's order can be kept depends on the routes and their keys.
@@ -52,9 +58,16 @@ pub(crate) fn of(project: &Project) -> (Vec<Component>, Document) {
         candidates.iter().partition(|one| one.presence == Presence::NoBean);
     let beans: Vec<_> =
         beans.into_iter().map(|bean| (bean, report.add_bean(project, &candidates, bean))).collect();
+    let mut unported: Vec<_> =
+        beans.iter().filter(|bean| bean.1 == Status::Unported).map(|bean| bean.0).collect();
     for helper in helpers {
-        match status_of_users(project, helper, &beans) {
-            Some(status) => report.list(helper, helper.kind, helper.line(), status),
+        let status = status_of_users(project, helper, &beans);
+        unported.extend(status.is_none_or(|status| status == Status::Unported).then_some(helper));
+        match status {
+            Some(status) => {
+                let why = format!("it is no bean, and what uses it is {status}");
+                report.list(helper, helper.kind, helper.line(), status, why);
+            }
             None => report.add_unported(
                 project,
                 helper,
@@ -63,8 +76,11 @@ pub(crate) fn of(project: &Project) -> (Vec<Component>, Document) {
             ),
         }
     }
-    report.add_files(project, &candidates);
-    report.finish()
+    if let Some(filter) = unported.iter().find(|one| advice::checks_callers(project, one)) {
+        report.close_open_rules(filter);
+    }
+    report.add_unseen(project, &candidates);
+    report.finish(project)
 }
 
 /// A class that is no bean has no effect of its own, and fares as the beans that use it.
@@ -83,23 +99,39 @@ fn status_of_users(project: &Project, helper: &Candidate, beans: &[(&Candidate, 
     (status == Status::Unported || !project.own.iter().any(is_other_user)).then_some(status)
 }
 
+/// Why code that runs has no effect, with the settings that it has just been found to depend on.
+fn why_idle(project: &Project) -> String {
+    let conditions = project.settings.journal.entries();
+    let conditions = conditions.iter().map(|(condition, &holds)| condition.with_outcome(holds).to_string());
+    let conditions = conditions.collect::<Vec<_>>().join(" and ");
+    let lead = if conditions.is_empty() { "" } else { " while " };
+    format!("its code changes no request and no response{lead}{conditions}")
+}
+
 impl Report {
     /// Gives the worst of its parts' statuses.
     fn add_bean(&mut self, project: &Project, all: &[Candidate], bean: &Candidate) -> Status {
+        project.settings.journal.take();
         let parts = match &bean.presence {
             Presence::On => translate::translate(&Context { project, all, written: &self.document }, bean),
             Presence::Unsure(why) => {
                 self.add_unported(project, bean, &Part::whole(Ok(Vec::new())), why);
                 return Status::Unported;
             }
-            Presence::Off | Presence::NoBean => Vec::new(),
+            Presence::Off(why) => vec![Part::whole(Ok(Vec::new())).ignored_since(why.clone())],
+            Presence::NoBean => Vec::new(),
         };
         let parts = if parts.is_empty() { vec![Part::whole(Ok(Vec::new()))] } else { parts };
         if self.components.len() + parts.len() > MAX_COMPONENTS {
             self.is_cut_short = true;
             return Status::Unported;
         }
-        parts.into_iter().map(|part| self.add(project, bean, part)).max().unwrap_or(Status::Ignored)
+        let statuses: Vec<_> = parts.into_iter().map(|part| self.add(project, bean, part)).collect();
+        // What is unported rests on no setting that its code reads.
+        if statuses.iter().any(|status| *status != Status::Unported) {
+            self.assumed.extend(project.settings.journal.take());
+        }
+        statuses.into_iter().max().unwrap_or(Status::Ignored)
     }
 
     fn add(&mut self, project: &Project, candidate: &Candidate, part: Part) -> Status {
@@ -109,9 +141,14 @@ impl Report {
                 Some(setting) => format!("other code sets {} too", setting.path.join(".")),
                 None => {
                     let comment = format!("{}:{line}", candidate.class.file.path);
-                    settings.iter().for_each(|setting| setting.write(&mut self.document, &comment));
-                    let status = if settings.is_empty() { Status::Ignored } else { Status::Translated };
-                    self.list(candidate, part.kind.unwrap_or(candidate.kind), line, status);
+                    settings
+                        .iter()
+                        .for_each(|setting| setting.write(&mut self.document, &comment, &mut self.secrets));
+                    let (status, why) = match settings.is_empty() {
+                        true => (Status::Ignored, part.why_ignored.unwrap_or_else(|| why_idle(project))),
+                        false => (Status::Translated, String::new()),
+                    };
+                    self.list(candidate, part.kind.unwrap_or(candidate.kind), line, status, why);
                     return status;
                 }
             },
@@ -131,51 +168,79 @@ impl Report {
         let method = candidate.method.as_ref().map(|method| method.name.as_str());
         let name = [Some(candidate.class.name.as_str()), method, part.name.as_deref()].into_iter().flatten();
         let why = if why.is_empty() { String::new() } else { format!(" ({why})") };
-        let text = format!("{}:{line}: {what}{why}. Instead: {instead}", candidate.class.file.path);
+        let reason = format!("{what}{why}. Instead: {instead}");
+        let text = format!("{}:{line}: {reason}", candidate.class.file.path);
         self.unported.push((name.collect::<Vec<_>>().join("-"), text));
-        self.list(candidate, kind, line, Status::Unported);
+        self.list(candidate, kind, line, Status::Unported, reason);
     }
 
-    fn list(&mut self, candidate: &Candidate, kind: Kind, line: usize, status: Status) {
+    fn list(&mut self, candidate: &Candidate, kind: Kind, line: usize, status: Status, reason: String) {
         let (class, file) = (candidate.class.name.clone(), candidate.class.file.path.clone());
-        self.components.push(Component { class, kind, file, line, status });
+        self.components.push(Component { class, kind, file, line, status, reason });
     }
 
-    fn add_files(&mut self, project: &Project, candidates: &[Candidate]) {
-        let mut add = |kind, file: &str, line, text: String| {
-            let class =
-                file.rsplit('/').next().and_then(|name| name.split('.').next()).unwrap_or(file).to_owned();
-            self.unported.push((class.clone(), format!("{file}:{line}: {text}")));
-            self.components.push(Component {
-                class,
-                kind,
-                file: file.into(),
-                line,
-                status: Status::Unported,
-            });
-        };
-        for unread in &project.unread {
-            let text = format!("unread, since {}. Look in it for whatever affects a request", unread.why);
-            add(Kind::Unread, &unread.path, unread.line, text);
-        }
-        if self.is_cut_short {
-            add(
-                Kind::Unread,
-                "src/main",
-                1,
-                format!("partly unread, since it has over {MAX_COMPONENTS} components"),
+    /// In Spring a filter still checks what `permitAll()` lets by, but here `allow: anyone` is the last word.
+    fn close_open_rules(&mut self, filter: &Candidate) {
+        let (open, closed) = (Yaml::text("anyone"), Yaml::text("authenticated"));
+        if self.document.replace_in_items(&["tollgate", "access"], &open, &closed) {
+            let Class { name, file, .. } = &*filter.class;
+            let text = format!(
+                "{}:{}: {name} may refuse what the security chain's permitAll() lets by, so those rules say \
+                 `allow: authenticated`. Instead: `allow: anyone` in tollgate.access, for what both leave open",
+                file.path,
+                filter.line()
             );
-        }
-        let is_chain = |one: &Candidate| one.is_security_chain() && one.presence != Presence::Off;
-        let is_set_up = candidates.iter().any(is_chain)
-            || project.settings.get("spring.security.oauth2.resourceserver").exists();
-        if let Some(file) = project.secured_by.as_ref().filter(|_| !is_set_up) {
-            let text = "Spring Security with no chain asks every caller to log in. Instead: tollgate.jwt";
-            add(Kind::Security, file, 1, text.into());
+            self.unported.push((format!("{name}-permitAll"), text));
         }
     }
 
-    fn finish(mut self) -> (Vec<Component>, Document) {
+    fn add_unseen(&mut self, project: &Project, candidates: &[Candidate]) {
+        project.settings.journal.take();
+        let mut found = unseen::components(project);
+        if self.is_cut_short {
+            found.push(unseen::unread("src/main", 1, &format!("it has over {MAX_COMPONENTS} components")));
+        }
+        if let Some(chain) = unseen::default_chain(project, candidates) {
+            self.document.set(
+                &["tollgate", "security-headers"],
+                Yaml::plain(true),
+                "Spring Security's defaults",
+            );
+            found.push(chain);
+        }
+        for Component { class, file, line, reason, .. } in
+            found.iter().filter(|one| one.status == Status::Unported)
+        {
+            self.unported.push((class.clone(), format!("{file}:{line}: {reason}")));
+        }
+        self.components.extend(found);
+        self.assumed.extend(project.settings.journal.take());
+    }
+
+    /// Writes what the gateway must find as the import found it, and what it must be given.
+    fn write_project(&mut self, project: &Project) {
+        let (written, mut names) = (self.document.to_string(), Vec::new());
+        for (name, file) in project.settings.secret_defaults.take() {
+            if written.contains(&format!("${{{name}}}")) {
+                self.secrets.note_default(&name, &format!("the default of {name} in {file}"));
+            }
+        }
+        for (condition, holds) in &self.assumed {
+            let field = |(name, text)| {
+                (name, if name == "if-missing" { Yaml::plain(text) } else { Yaml::text(text) })
+            };
+            let entry =
+                Yaml::map(condition.fields().into_iter().map(field)).with("holds", Yaml::plain(holds));
+            self.document.push(&["tollgate", "project", "assumed"], entry, "");
+            if let Condition::Setting { name, .. } = condition {
+                names.push(name.as_str());
+            }
+        }
+        project.settings.write_maven(&mut self.document, &names, &mut self.secrets);
+    }
+
+    fn finish(mut self, project: &Project) -> (Vec<Component>, Document, Vec<Secret>) {
+        self.write_project(project);
         let mut taken = HashSet::new();
         for (name, text) in self.unported {
             let name = name.replace(|one: char| !one.is_alphanumeric() && one != '_', "-");
@@ -186,6 +251,6 @@ impl Report {
             taken.insert(name);
         }
         self.components.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
-        (self.components, self.document)
+        (self.components, self.document, self.secrets.list())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
+use crate::secret::{self, Secrets};
+
 /// The longest list or map that is written on one line.
 const MAX_INLINE: usize = 90;
 
@@ -11,6 +13,8 @@ pub(crate) enum Yaml {
     Plain(String),
     /// Text whose placeholders are meant.
     Template(String),
+    /// A name and a value that is never written.
+    Secret(String, String),
     List(Vec<Entry>),
     Map(Vec<Entry>),
 }
@@ -63,6 +67,35 @@ impl Yaml {
         Self::Map(entries.into_iter().map(|(name, value)| Entry::new(name.as_ref(), value, "")).collect())
     }
 
+    /// Marks fixed text as a secret. A placeholder only loses its default, and text from the request stays.
+    pub(crate) fn into_secret(self, name: &str) -> Self {
+        let Self::Template(text) = self else { return self };
+        let inside = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        match inside.filter(|inside| !inside.contains('{')).and_then(|inside| inside.split_once(':')) {
+            Some((setting, default)) if !default.is_empty() => Self::Template(format!("${{{setting}}}")),
+            _ if text.is_empty()
+                || text.contains('{')
+                    && text.contains('}')
+                    && !text.contains("{{")
+                    && !text.contains("\\${") =>
+            {
+                Self::Template(text)
+            }
+            _ => Self::Secret(name.into(), text),
+        }
+    }
+
+    /// Puts a placeholder in place of each secret here and below.
+    pub(crate) fn hide_secrets(&mut self, secrets: &mut Secrets, place: &str) {
+        match self {
+            Self::Secret(name, value) => *self = Self::Template(secrets.placeholder(name, value, place)),
+            Self::List(entries) | Self::Map(entries) => {
+                entries.iter_mut().for_each(|entry| entry.value.hide_secrets(secrets, place));
+            }
+            Self::Plain(_) | Self::Template(_) => {}
+        }
+    }
+
     /// A list's items, or else itself.
     pub(crate) fn items(&self) -> Vec<&Self> {
         if let Self::List(items) = self { items.iter().map(|item| &item.value).collect() } else { vec![self] }
@@ -89,6 +122,7 @@ impl Yaml {
         match self {
             Self::Plain(text) => text.clone(),
             Self::Template(text) => quote(text),
+            Self::Secret(name, _) => quote(&format!("${{{}}}", secret::variable(name))),
             Self::List(items) => format!("[{}]", join(items, |item| item.value.inline())),
             Self::Map(entries) => {
                 format!(
@@ -194,6 +228,20 @@ impl Document {
         };
         let entries = self.entries(above, &Yaml::Map(Vec::new()));
         entries.map(|entries| entries.push(Entry::new(name, value, comment))).is_some()
+    }
+
+    /// Changes a value wherever an item of the list at `path` has it, and says whether any had.
+    pub(crate) fn replace_in_items(&mut self, path: &[&str], old: &Yaml, new: &Yaml) -> bool {
+        let (exists, mut is_changed) = (self.get(path).is_some(), false);
+        for item in
+            exists.then(|| self.entries(path, &Yaml::List(Vec::new()))).flatten().into_iter().flatten()
+        {
+            let Yaml::Map(fields) = &mut item.value else { continue };
+            for field in fields.iter_mut().filter(|field| field.value == *old) {
+                (field.value, is_changed) = (new.clone(), true);
+            }
+        }
+        is_changed
     }
 
     pub(crate) fn push(&mut self, path: &[&str], value: Yaml, comment: &str) {

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{Eval, Machine, Object, Piece, Step, Value, unknown};
 use crate::java::{Annotations, CONSTRUCTOR, Class, Expr, Method, Statement, Variable};
 use crate::project::Project;
+use crate::secret::is_secret;
 
 const STEREOTYPES: [&str; 14] = [
     "Component",
@@ -99,7 +100,14 @@ impl Machine<'_> {
     fn inject(&mut self, variable: &Variable, class: &Rc<Class>) -> Eval {
         let (project, wanted) = (self.project, variable.declared.simple());
         if let Some(written) = self.annotated(&variable.annotations, &["Value"], class)? {
-            return self.setting(&written, variable);
+            return self.setting(&written, variable, class);
+        }
+        // Whether such a bean is there may depend on a condition or a jar.
+        let required = variable.annotations.get("Autowired").and_then(|found| found.argument(&["required"]));
+        if required.is_some_and(|flag| !matches!(flag, Expr::Bool(true)))
+            || variable.annotations.has_any(&["Nullable"])
+        {
+            return Ok(Value::Opaque);
         }
         if BUILDERS.contains(&wanted) {
             return Ok(self.builder());
@@ -122,6 +130,14 @@ impl Machine<'_> {
         let annotations = |(class, method): &(&'_ Rc<Class>, Option<&'_ Rc<Method>>), names: &[&str]| {
             method.map_or(&class.annotations, |method| &method.annotations).has_any(names)
         };
+        let is_conditional = |(class, method): &(&Rc<Class>, Option<&Rc<Method>>)| {
+            let mut all =
+                class.annotations.0.iter().chain(method.iter().flat_map(|method| &method.annotations.0));
+            all.any(|found| found.name == "Profile" || found.name.starts_with("Conditional"))
+        };
+        if found.len() > 1 && found.iter().any(is_conditional) {
+            return Ok(foreign(variable));
+        }
         let qualifier = self.annotated(&variable.annotations, &["Qualifier", "Resource"], class)?;
         let has_primary = found.iter().any(|one| annotations(one, &["Primary"]));
         if qualifier.is_none() && has_primary && !variable.annotations.has_any(&["Resource"]) {
@@ -191,7 +207,7 @@ impl Machine<'_> {
         {
             return unknown(format!("the setting {name}"));
         }
-        if !node.exists() {
+        if !node.exists() && !settings.is_set(&name) {
             return field
                 .value
                 .as_ref()
@@ -199,7 +215,7 @@ impl Machine<'_> {
                 .transpose();
         }
         // The file may spell the name otherwise, and a placeholder finds only its own spelling.
-        self.setting(&format!("${{{}}}", node.name()), field).map(Some)
+        self.setting(&format!("${{{}}}", node.name()), field, owner).map(Some)
     }
 
     fn own_class(&self, class: &Class) -> Eval<Rc<Class>> {
@@ -207,7 +223,7 @@ impl Machine<'_> {
     }
 
     /// Text stays a placeholder, so that it follows the configuration and no secret is copied.
-    fn setting(&mut self, written: &str, variable: &Variable) -> Eval {
+    fn setting(&mut self, written: &str, variable: &Variable, owner: &Class) -> Eval {
         let inside = written.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
         let Some(inside) = inside.filter(|inside| !inside.contains(['{', '}'])) else {
             let is_plain = !written.contains('{')
@@ -217,28 +233,32 @@ impl Machine<'_> {
         };
         let (name, default) =
             inside.split_once(':').map_or((inside, None), |(name, default)| (name, Some(default)));
-        let node = self.project.settings.get(name);
-        let default = default.filter(|_| !self.project.settings.is_partial).map(String::from);
-        let value = node.value_or_blank().map(|value| value.text().to_owned()).or(default);
-        let is_open = self.project.settings.is_open(name);
-        let value = value.filter(|_| !is_open);
-        match variable.declared.simple() {
+        let (settings, declared) = (&self.project.settings, variable.declared.simple());
+        let is_flag = declared.eq_ignore_ascii_case("boolean");
+        let is_secret = is_secret(name) && declared == "String";
+        if is_secret && default.is_some_and(|default| !default.is_empty()) {
+            if !settings.get(name).exists() {
+                settings.secret_defaults.borrow_mut().insert(name.into(), owner.file.path.clone());
+            }
+            return Ok(Value::piece(Piece::Setting(format!("${{{name}}}"), None)));
+        }
+        let is_doubtful =
+            is_secret || settings.is_open(name) || settings.is_partial && !settings.get(name).exists();
+        let value = settings.known(name, default, is_flag).filter(|_| !is_doubtful);
+        match declared {
             "String" | "int" | "Integer" | "long" | "Long" | "boolean" | "Boolean" => {
-                Ok(Value::piece(Piece::Setting(written.into(), value)))
+                Ok(Value::piece(Piece::Setting(written.into(), value.map(Rc::new))))
             }
             "List" | "Set" | "String[]"
                 if variable.declared.arguments.trim_start_matches("String>").is_empty() =>
             {
-                let items: Vec<String> = match value {
-                    Some(value) => value.split(',').map(|item| item.trim().into()).collect(),
-                    None if node.exists() && !is_open => {
-                        node.values().iter().map(|item| item.text().into()).collect()
-                    }
-                    None => return unknown(format!("{written}, which no file fixes")),
-                };
-                Ok(self.list(
-                    items.iter().filter(|item| !item.is_empty()).map(|item| item.as_str().into()).collect(),
-                ))
+                let Some(value) = value else { return unknown(format!("{written}, which no file fixes")) };
+                // Only commas tell the items apart here.
+                if settings.get(name).values().iter().any(|item| item.text().contains(',')) {
+                    return unknown(format!("the commas in an item of {name}"));
+                }
+                let items = value.rely().split(',').map(str::trim).filter(|item| !item.is_empty());
+                Ok(self.list(items.map(Value::from).collect()))
             }
             _ => unknown(format!("the setting {name}")),
         }

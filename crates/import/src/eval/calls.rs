@@ -79,6 +79,9 @@ impl Machine<'_> {
         this: Option<Rc<Object>>,
         mut arguments: Vec<Value>,
     ) -> Eval {
+        if method.annotations.has_any(&["ConfigurationProperties"]) {
+            return unknown(format!("the settings that Spring binds to the result of {}()", method.name));
+        }
         if method.is_variadic
             && !matches!(arguments.get(method.parameters.len().saturating_sub(1)..), Some([Value::List(_)]))
         {

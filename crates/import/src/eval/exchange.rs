@@ -66,7 +66,7 @@ impl Machine<'_> {
         match (this, step.parts()) {
             (Web::Request(_), ("getMethod" | "getMethodValue", [])) => hole("method"),
             (Web::Address, ("getHostAddress" | "getHostString", [])) => hole("ip"),
-            (Web::Uuid, ("toString", [])) => hole("request-id"),
+            (Web::Uuid, ("toString", [])) => hole("uuid"),
             (Web::Holder(getter, source), (name, [])) if name == *getter => hole(source),
             (Web::Uri(request), ("getPath" | "getRawPath", []))
             | (Web::Path(request), ("value" | "toString", [])) => Ok(path_of(request)),
@@ -110,8 +110,11 @@ impl Machine<'_> {
     }
 
     fn principal(&mut self, step: &Step) -> Eval {
-        let jwt = self.project.settings.get("spring.security.oauth2.resourceserver.jwt");
-        if self.project.renames_principal() || !jwt.exists() || jwt.get("principal-claim-name").exists() {
+        let (settings, jwt) = (&self.project.settings, "spring.security.oauth2.resourceserver.jwt");
+        if self.project.renames_principal()
+            || !settings.needs(jwt)
+            || settings.is_set(&format!("{jwt}.principal-claim-name"))
+        {
             return step.unknown();
         }
         let has_token = self.ask(Question::Has("jwt.sub".into()))?;

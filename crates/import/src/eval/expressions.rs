@@ -166,7 +166,7 @@ impl Machine<'_> {
 /// The time and settings are held as text, but `+` between two numbers adds them.
 fn is_numeric(left: &Text, right: &Text) -> bool {
     let is_held = |text: &Text| match &text.0[..] {
-        [Piece::Setting(_, value)] => value.as_ref().is_some_and(|value| value.parse::<f64>().is_ok()),
+        [Piece::Setting(_, value)] => value.as_ref().is_some_and(|value| value.is_number()),
         [piece] => *piece == Piece::Port || piece.source() == Some("now"),
         _ => false,
     };

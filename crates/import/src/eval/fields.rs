@@ -119,7 +119,11 @@ impl Machine<'_> {
             let may_be_filled = is_container
                 && (known.size() == 0 || STARTERS.iter().any(|word| owner.words.contains(*word)));
             let may_differ = may_be_filled && object.fields.is_shared && self.is_serving
-                || is_stereotype(&object.class, self.project) && self.is_reassigned(owner, field);
+                || is_stereotype(&object.class, self.project) && self.is_reassigned(owner, field)
+                // Spring puts settings in after the constructor has run.
+                || object.fields.is_shared
+                    && !field.is_final
+                    && (field.annotations.has_any(&["Value"]) || object.class.annotations.has_any(&["ConfigurationProperties"]));
             return if may_differ { changing(field) } else { Ok(known.clone()) };
         }
         if !object.fields.is_shared {

@@ -1,6 +1,9 @@
 //! Strings, of which parts may come from the request or the configuration.
 
+use std::rc::Rc;
+
 use super::{Eval, unknown};
+use crate::project::Known;
 
 #[derive(Clone, PartialEq, Default)]
 pub(crate) struct Text(pub(crate) Vec<Piece>);
@@ -11,7 +14,7 @@ pub(crate) enum Piece {
     /// The choices of a template's hole: `header.x-user`, `'guest'`.
     Hole(Vec<String>),
     /// A `@Value`, as it was written and as the files have it.
-    Setting(String, Option<String>),
+    Setting(String, Option<Rc<Known>>),
     /// The request's path, changed.
     Path(PathEdit),
     /// Of the URL that the client asked for.
@@ -37,7 +40,7 @@ impl Piece {
     pub(super) fn size(&self) -> usize {
         1 + match self {
             Self::Hole(choices) => choices.iter().map(String::len).sum(),
-            Self::Setting(written, value) => written.len() + value.as_ref().map_or(0, String::len),
+            Self::Setting(written, value) => written.len() + value.as_ref().map_or(0, |value| value.size()),
             Self::Path(PathEdit::Replace(regex, replacement)) => regex.len() + replacement.len(),
             _ => 0,
         }
@@ -64,7 +67,7 @@ impl Text {
     pub(crate) fn literal(&self) -> Eval<String> {
         let piece = |piece: &Piece| match piece {
             Piece::Char(character) => Ok(character.to_string()),
-            Piece::Setting(_, Some(value)) => Ok(value.clone()),
+            Piece::Setting(_, Some(value)) => Ok(value.rely().to_owned()),
             Piece::Setting(written, None) => unknown(format!("{written}, which no file fixes")),
             _ => unknown("a value that comes from the request"),
         };

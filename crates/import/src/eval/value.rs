@@ -108,7 +108,7 @@ impl Value {
             Self::Bool(flag) => flag.to_string().as_str().into(),
             Self::Int(number) => number.to_string().as_str().into(),
             Self::Web(Web::Path(request)) => request.path.clone().unwrap_or_else(|| Text::hole("path")),
-            Self::Web(Web::Uuid) => Text::hole("request-id"),
+            Self::Web(Web::Uuid) => Text::hole("uuid"),
             _ => return unknown("a value that no setting can express"),
         })
     }

@@ -3,8 +3,11 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use tollgate_config::{Condition, Test};
+
+use super::libraries::{self, class_names};
 use crate::eval::{Eval, Machine, Value, is_stereotype, unknown};
-use crate::java::{Annotation, Annotations, Class, Expr, simple};
+use crate::java::{Annotation, Annotations, Class, simple};
 use crate::project::Project;
 
 /// A project patches a library by having a class of the same name.
@@ -13,8 +16,8 @@ const LIBRARIES: [&str; 3] = ["org.springframework.cloud.", "org.springframework
 #[derive(Clone, PartialEq)]
 pub(crate) enum Presence {
     On,
-    /// A condition rules it out.
-    Off,
+    /// Says what rules it out.
+    Off(String),
     /// Only other code can put it to use.
     NoBean,
     /// Says why.
@@ -23,7 +26,11 @@ pub(crate) enum Presence {
 
 impl Presence {
     pub(super) fn and(self, other: Self) -> Self {
-        if self == Self::On || other == Self::Off { other } else { self }
+        if self == Self::On || other.is_off() { other } else { self }
+    }
+
+    pub(crate) fn is_off(&self) -> bool {
+        matches!(self, Self::Off(_))
     }
 }
 
@@ -36,14 +43,6 @@ pub(crate) struct Loader<'p> {
     /// The top-level or nested classes in which each word occurs.
     users: HashMap<&'p str, Vec<&'p Rc<Class>>>,
     has_exclusions: bool,
-}
-
-fn class_names(expression: &Expr) -> Vec<&str> {
-    match expression {
-        Expr::ClassOf(name) => vec![simple(name)],
-        Expr::Array(items) => items.iter().flat_map(class_names).collect(),
-        _ => Vec::new(),
-    }
 }
 
 /// `None` if there is no application class, or its scan is not plain text.
@@ -87,7 +86,7 @@ impl<'p> Loader<'p> {
         Self {
             project,
             scanned: scanned_packages(project),
-            imported: imports.flat_map(class_names).collect(),
+            imported: imports.flat_map(class_names).map(simple).collect(),
             has_exclusions: users.contains_key("excludeFilters"),
             users,
         }
@@ -126,7 +125,11 @@ impl<'p> Loader<'p> {
                 Presence::Unsure("it may replace a library's class of the same name".into())
             }
             _ if class.is_abstract || !is_stereotype(class, self.project) => {
-                return if self.is_used(class) { Presence::NoBean } else { Presence::Off };
+                return match libraries::annotation(self.project, &class.annotations, class) {
+                    Some(name) => Presence::Unsure(format!("{name}, from a jar, may make it a bean")),
+                    None if self.is_used(class) => Presence::NoBean,
+                    None => Presence::Off("it is no bean, and no code uses it".into()),
+                };
             }
             _ if self.scanned.as_ref().is_some_and(|roots| !is_scanned(roots)) => {
                 Presence::Unsure("it is outside the packages that the application scans".into())
@@ -153,19 +156,15 @@ impl<'p> Loader<'p> {
             let verdict = match annotation.name.as_str() {
                 "Profile" => self.profile(annotation, class),
                 "ConditionalOnProperty" | "ConditionalOnBooleanProperty" => self.property(annotation, class),
-                "ConditionalOnWebApplication" => Ok(true),
+                "ConditionalOnWebApplication" if !class.words.contains("SERVLET") => Ok(Presence::On),
                 _ if is_condition(annotation)
                     || own.is_some_and(|own| own.annotations.0.iter().any(is_condition)) =>
                 {
                     unknown(format!("@{}", annotation.name))
                 }
-                _ => Ok(true),
+                _ => Ok(Presence::On),
             };
-            match verdict {
-                Ok(true) => Presence::On,
-                Ok(false) => Presence::Off,
-                Err(halt) => Presence::Unsure(format!("whether it is on depends on {halt}")),
-            }
+            verdict.unwrap_or_else(|halt| Presence::Unsure(format!("whether it is on depends on {halt}")))
         };
         annotations.0.iter().map(judge).fold(Presence::On, Presence::and)
     }
@@ -175,42 +174,49 @@ impl<'p> Loader<'p> {
         Machine::new(self.project).constant(argument, class)?.items().iter().map(Value::literal).collect()
     }
 
-    fn profile(&self, annotation: &Annotation, class: &Rc<Class>) -> Eval<bool> {
-        if self.project.settings.is_open("spring.profiles.active") {
-            return unknown("the profile, which the environment sets (name it with --profile)");
+    fn profile(&self, annotation: &Annotation, class: &Rc<Class>) -> Eval<Presence> {
+        let settings = &self.project.settings;
+        if settings.is_open("spring.profiles.active") {
+            return unknown("the profile, which the code or the environment sets (name it with --profile)");
         }
-        let verdicts = self.texts(annotation, &["value"], class)?.into_iter().map(|expression| {
-            tollgate_config::profiles_match(&expression, self.project.settings.profiles())
-                .map_or_else(|| unknown(expression), Ok)
-        });
-        Ok(verdicts.collect::<Eval<Vec<_>>>()?.contains(&true))
+        // One of its expressions is enough.
+        let expressions = self.texts(annotation, &["value"], class)?;
+        let grouped = expressions
+            .iter()
+            .map(|one| if expressions.len() > 1 { format!("({one})") } else { one.clone() });
+        let expression = grouped.collect::<Vec<_>>().join(" | ");
+        let condition = Condition::Profile(expression.clone());
+        match settings.assume(&condition) {
+            Some(true) => Ok(Presence::On),
+            Some(false) => Ok(Presence::Off(condition.with_outcome(false).to_string())),
+            None => unknown(expression),
+        }
     }
 
-    fn property(&self, annotation: &Annotation, class: &Rc<Class>) -> Eval<bool> {
+    fn property(&self, annotation: &Annotation, class: &Rc<Class>) -> Eval<Presence> {
         let one = |name| self.texts(annotation, &[name], class).map(|texts| texts.concat());
-        let (prefix, mut wanted, settings) = (one("prefix")?, one("havingValue")?, &self.project.settings);
-        if wanted.is_empty() && annotation.name == "ConditionalOnBooleanProperty" {
-            wanted = "true".into();
-        }
+        let (prefix, settings) = (one("prefix")?, &self.project.settings);
+        let test = match one("havingValue")? {
+            wanted if !wanted.is_empty() => Test::Equals(wanted),
+            _ if annotation.name == "ConditionalOnBooleanProperty" => Test::Equals("true".into()),
+            _ => Test::NotFalse,
+        };
+        let if_missing = one("matchIfMissing")? == "true";
         for name in self.texts(annotation, &["name", "value"], class)? {
-            let name = format!("{}.{name}", prefix.trim_end_matches('.')).trim_start_matches('.').to_owned();
-            let value = settings.get(&name).value_or_blank();
-            let holds = match value.as_ref().map(|value| value.text()) {
-                Some(_) if settings.is_open(&name) => {
-                    return unknown(format!("{name}, which the environment sets"));
-                }
-                Some(text) if wanted.is_empty() => !text.eq_ignore_ascii_case("false"),
-                Some(text) => text.eq_ignore_ascii_case(&wanted),
-                None => one("matchIfMissing")? == "true",
-            };
-            if !holds {
-                return if settings.is_partial {
-                    unknown(format!("{name}, which a configuration server may set"))
-                } else {
-                    Ok(false)
-                };
+            let name =
+                format!("{}.{name}", prefix.trim().trim_end_matches('.')).trim_start_matches('.').to_owned();
+            if settings.is_open(&name) && (settings.get(&name).exists() || !settings.overrides.is_empty()) {
+                return unknown(format!("{name}, which the code or the environment sets"));
+            }
+            let condition = Condition::Setting { name: name.clone(), test: test.clone(), if_missing };
+            // What is unported in any case rests on no assumption.
+            if settings.is_partial && !settings.holds(&condition) {
+                return unknown(format!("{name}, which a configuration server may set"));
+            }
+            if settings.assume(&condition) == Some(false) {
+                return Ok(Presence::Off(condition.with_outcome(false).to_string()));
             }
         }
-        Ok(true)
+        Ok(Presence::On)
     }
 }

@@ -7,7 +7,22 @@ pub(crate) const MAPPINGS: [&str; 6] =
     ["RequestMapping", "GetMapping", "PostMapping", "PutMapping", "PatchMapping", "DeleteMapping"];
 
 /// How the names of libraries' types end. The first that fits counts.
-const ENDINGS: [(Kind, &[&str]); 19] = [
+const ENDINGS: [(Kind, &[&str]); 20] = [
+    (
+        Kind::Documentation,
+        &[
+            "SwaggerResourcesProvider",
+            "Docket",
+            "GroupedOpenApi",
+            "OpenAPI",
+            "OpenApiCustomizer",
+            "OpenApiCustomiser",
+            "SwaggerUrl",
+            "SwaggerUiConfigParameters",
+            "SwaggerUiConfigProperties",
+            "UiConfiguration",
+        ],
+    ),
     (
         Kind::Sentinel,
         &["SentinelGatewayFilter", "BlockExceptionHandler", "BlockRequestHandler", "SentinelWebFluxFilter"],
@@ -121,6 +136,9 @@ fn of_type(written: &Type) -> Option<Kind> {
         "TypeFilter" | "TypeExcludeFilter" | "BloomFilter" | "RBloomFilter" | "MeterFilter"
         | "FileFilter" => None,
         _ if name.ends_with("Filter") => by_ending(name).or(Some(Kind::WebFilter)),
+        "List" | "Set" => {
+            arguments.strip_suffix('>').and_then(by_ending).filter(|kind| *kind == Kind::Documentation)
+        }
         "Customizer" | "Function" | "Supplier" => {
             arguments.split(|one: char| !one.is_alphanumeric()).find_map(by_ending)
         }

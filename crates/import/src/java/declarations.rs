@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use tree_sitter::{ParseOptions, ParseState, Parser};
 
 use super::node::Node;
-use super::{Annotation, Annotations, CONSTRUCTOR, Class, Expr, File, Method, Type, Variable, simple};
+use super::{Annotation, Annotations, CONSTRUCTOR, Call, Class, Expr, File, Method, Type, Variable, simple};
 
 /// A chain of calls is as deep as it is long.
 const MAX_DEPTH: usize = 1000;
 const MAX_NESTED_CLASSES: usize = 16;
+const MAX_QUOTED_LENGTH: usize = 120;
 /// Recovering from errors can take tree-sitter far longer than parsing.
 const MAX_TIME: Duration = Duration::from_secs(5);
 const CLASSES: [&str; 5] = [
@@ -100,6 +101,24 @@ fn assigned(node: Node<'_>) -> HashSet<String> {
     names
 }
 
+fn calls(node: Node<'_>) -> Vec<Call> {
+    let short =
+        |node: Node<'_>| if node.text().len() > MAX_QUOTED_LENGTH { "" } else { node.text() }.to_owned();
+    let mut calls = Vec::new();
+    node.walk(|node, _| {
+        if let Some(name) = node.field("name").filter(|_| node.kind() == "method_invocation") {
+            calls.push(Call {
+                receiver: simple(&node.field("object").map(short).unwrap_or_default()).into(),
+                name: name.text().into(),
+                arguments: node.field("arguments").into_iter().flat_map(Node::children).map(short).collect(),
+                line: name.line(),
+            });
+        }
+        true
+    });
+    calls
+}
+
 impl Reader {
     fn classes(&self, nodes: Vec<Node<'_>>, found: &mut Vec<Rc<Class>>) {
         for node in nodes.into_iter().filter(|node| CLASSES.contains(&node.kind())) {
@@ -118,6 +137,7 @@ impl Reader {
                 annotations: self.annotations(node),
                 supertypes: supertypes.flat_map(Node::children).map(Node::as_type).collect(),
                 fields: self.parameters(node),
+                calls: if self.outer.is_empty() { calls(node) } else { Vec::new() },
                 ..Class::default()
             };
             inside.fill(&mut class, node, node.field("body"));
@@ -221,6 +241,7 @@ impl Reader {
             };
         let annotation = |node: Node<'_>| Annotation {
             name: simple(&node.text_of("name")).into(),
+            written: node.text_of("name"),
             arguments: node.field("arguments").into_iter().flat_map(Node::children).map(argument).collect(),
         };
         Annotations(modifiers.into_iter().flat_map(Node::children).map(annotation).collect())

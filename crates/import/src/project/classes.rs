@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::files;
+use super::files::{self, Roots};
 use crate::java::{self, Class, Type};
 
 const MAX_SUPERTYPES: usize = 32;
@@ -13,7 +13,7 @@ const MAX_BORROWED_FILES: usize = 2000;
 
 pub(crate) struct Classes {
     module: PathBuf,
-    others: Vec<PathBuf>,
+    others: Vec<Roots>,
     /// The other modules' files, by the name of their class.
     unparsed: OnceCell<RefCell<HashMap<String, Vec<PathBuf>>>>,
     parsed_files: RefCell<usize>,
@@ -21,7 +21,7 @@ pub(crate) struct Classes {
 }
 
 impl Classes {
-    pub(super) fn new(module: &Path, own: &[Rc<Class>], others: Vec<PathBuf>) -> Self {
+    pub(super) fn new(module: &Path, own: &[Rc<Class>], others: Vec<Roots>) -> Self {
         let known = own.iter().map(|class| (class.qualified_name(), class.clone()));
         Self {
             module: module.into(),
@@ -39,10 +39,19 @@ impl Classes {
         self.by_qualified_name.borrow().get(name).cloned()
     }
 
+    /// Whether the project has code in this package.
+    pub(crate) fn has_package(&self, package: &str) -> bool {
+        let is_in = |folder: &PathBuf| {
+            ["", "java"].iter().any(|at| folder.join(at).join(package.replace('.', "/")).is_dir())
+        };
+        self.by_qualified_name.borrow().values().any(|class| class.file.package == package)
+            || self.others.iter().flat_map(|roots| &roots.folders).any(is_in)
+    }
+
     fn parse(&self, name: &str) {
         let unparsed = self.unparsed.get_or_init(|| {
             let mut index: HashMap<String, Vec<PathBuf>> = HashMap::new();
-            for file in self.others.iter().flat_map(|module| files::sources(module)).flatten() {
+            for file in self.others.iter().flat_map(files::sources).flatten() {
                 index
                     .entry(file.file_name().unwrap_or_default().to_string_lossy().into())
                     .or_default()

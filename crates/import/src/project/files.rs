@@ -26,15 +26,27 @@ pub(super) fn read(path: &Path) -> Result<String, String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
+/// The folders that hold a module's code.
+#[derive(Default)]
+pub(super) struct Roots {
+    pub(super) folders: Vec<PathBuf>,
+    /// Folders below them that are not compiled.
+    pub(super) skipped: Vec<PathBuf>,
+}
+
 /// A module's source files in order, and the places that could not be listed, with the reasons.
-pub(super) fn sources(module: &Path) -> Vec<Result<PathBuf, (PathBuf, String)>> {
-    let main = module.join("src/main");
-    let walk = WalkDir::new(&main).follow_links(true).sort_by_file_name().into_iter();
-    let walk = walk.filter_entry(|entry| entry.depth() != 1 || entry.file_name() != "resources");
+pub(super) fn sources(roots: &Roots) -> Vec<Result<PathBuf, (PathBuf, String)>> {
+    // A root inside another one has its own turn.
+    let is_apart = |path: &Path| roots.skipped.iter().chain(&roots.folders).any(|other| other == path);
+    let entries = roots.folders.iter().filter(|root| root.is_dir()).flat_map(|root| {
+        let walk = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        walk.filter_entry(|entry| entry.depth() == 0 || !is_apart(entry.path()))
+            .map(move |entry| (root, entry))
+    });
     let (mut found, mut size) = (Vec::new(), 0);
-    for (count, entry) in walk.enumerate().filter(|_| main.is_dir()) {
+    for (count, (root, entry)) in entries.enumerate() {
         if count == MAX_ENTRIES || size > MAX_TOTAL_SIZE {
-            found.push(Err((main.clone(), "it holds too much to read all of it".into())));
+            found.push(Err((root.clone(), "it holds too much to read all of it".into())));
             break;
         }
         match entry {
@@ -46,7 +58,7 @@ pub(super) fn sources(module: &Path) -> Vec<Result<PathBuf, (PathBuf, String)>> 
             Ok(_) => {}
             Err(error) if error.loop_ancestor().is_some() => {}
             Err(error) => {
-                found.push(Err((error.path().unwrap_or(&main).into(), "it cannot be listed".into())))
+                found.push(Err((error.path().unwrap_or(root).into(), "it cannot be listed".into())))
             }
         }
     }

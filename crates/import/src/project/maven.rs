@@ -1,4 +1,4 @@
-//! The values that Maven puts in place of `@name@`.
+//! What a pom says: its folders, its dependencies, and the values that Maven puts in place of `@name@`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,11 +6,20 @@ use std::path::{Path, PathBuf};
 use roxmltree::{Document, Node};
 
 use super::files;
+use super::layout::Layout;
 
 const MAX_PARENTS: usize = 16;
 const MAX_REPLACEMENTS: usize = 64;
 const MAX_LENGTH: usize = 64 << 10;
 const MAX_TAGS: usize = 20_000;
+/// Where the build helper, Kotlin's plug-in, the compiler's and Maven 4 name source folders.
+const ADDED_SOURCES: [(&str, &str); 5] = [
+    ("sources", "source"),
+    ("sourceDirs", "sourceDir"),
+    ("sourceDirs", "source"),
+    ("compileSourceRoots", "compileSourceRoot"),
+    ("source", "directory"),
+];
 
 type Values = BTreeMap<String, String>;
 
@@ -22,6 +31,12 @@ pub(super) struct Pom {
     /// Where the parent would be, and its `artifactId`.
     parent: Option<(PathBuf, String)>,
     pub(super) dependencies: Vec<String>,
+    /// Dependencies that are optional, provided or excluded.
+    pub(super) withheld: Vec<String>,
+    source_directory: Option<String>,
+    /// Those that plug-ins add, in any profile.
+    added_sources: Vec<String>,
+    resources: Vec<String>,
 }
 
 struct Profile {
@@ -46,8 +61,22 @@ fn properties(node: Node<'_, '_>) -> Values {
     items(node, "properties").map(|item| (item.tag_name().name().into(), text(item))).collect()
 }
 
+/// The texts of the elements that have one of these names below a parent of the other, but for those of tests.
+fn folders(project: Node<'_, '_>, places: &[(&str, &str)]) -> Vec<String> {
+    let is_for_tests = |node: Node<'_, '_>| {
+        items(node, "goals").any(|goal| text(goal).contains("test"))
+            || child(node, "scope").is_some_and(|scope| text(scope) == "test")
+    };
+    let is_wanted = |node: &Node<'_, '_>| {
+        node.parent()
+            .is_some_and(|parent| places.contains(&(parent.tag_name().name(), node.tag_name().name())))
+            && !node.ancestors().any(is_for_tests)
+    };
+    project.descendants().filter(is_wanted).map(text).filter(|folder| !folder.is_empty()).collect()
+}
+
 impl Pom {
-    pub(super) fn read(path: &Path) -> Option<Self> {
+    fn read(path: &Path) -> Option<Self> {
         // The parser recurses as deep as the tags go.
         let source = files::read(path).ok().filter(|source| source.matches('<').count() <= MAX_TAGS)?;
         let document = Document::parse(&source).ok()?;
@@ -74,7 +103,17 @@ impl Pom {
         };
         let needed =
             items(project, "dependencies").filter(|&item| field(item, "scope").as_deref() != Some("test"));
+        let is_withheld = |&item: &Node<'_, '_>| {
+            item.tag_name().name() == "exclusion"
+                || child(item, "optional").is_some_and(|flag| text(flag) == "true")
+                || child(item, "scope").is_some_and(|scope| text(scope) == "provided")
+        };
+        let withheld = child(project, "dependencies").into_iter().flat_map(|list| list.descendants());
         Some(Self {
+            withheld: withheld.filter(is_withheld).filter_map(|item| field(item, "artifactId")).collect(),
+            source_directory: child(project, "build").and_then(|build| field(build, "sourceDirectory")),
+            added_sources: folders(project, &ADDED_SOURCES),
+            resources: folders(project, &[("resource", "directory")]),
             coordinates,
             properties: properties(project),
             profiles: items(project, "profiles").map(profile).collect(),
@@ -93,10 +132,23 @@ impl Pom {
     }
 }
 
+/// The module's pom, and then its parents.
+pub(super) fn lineage(module: &Path) -> Vec<Pom> {
+    std::iter::successors(Pom::read(&module.join("pom.xml")), Pom::parent).take(MAX_PARENTS).collect()
+}
+
+pub(super) fn layout(poms: &[Pom], chosen: &[String]) -> Layout {
+    let (values, main) = (values(poms, chosen).0, poms.iter().find_map(|pom| pom.source_directory.as_ref()));
+    let sources = main.into_iter().chain(poms.iter().flat_map(|pom| &pom.added_sources));
+    Layout {
+        sources: sources.map(|folder| expand(folder, &values)).collect(),
+        replaces_java: main.is_some(),
+        resources: poms.iter().flat_map(|pom| &pom.resources).map(|folder| expand(folder, &values)).collect(),
+    }
+}
+
 /// The module's properties with these profiles on, and whether Maven knows one of the profiles.
-pub(super) fn values(module: &Path, chosen: &[String]) -> (Values, bool) {
-    let poms: Vec<Pom> =
-        std::iter::successors(Pom::read(&module.join("pom.xml")), Pom::parent).take(MAX_PARENTS).collect();
+pub(super) fn values(poms: &[Pom], chosen: &[String]) -> (Values, bool) {
     let (mut values, mut knows_profile) = (Values::new(), false);
     for (name, value) in poms.iter().take(1).flat_map(|pom| &pom.coordinates) {
         values.extend([name.clone(), format!("project.{name}")].map(|name| (name, value.clone())));

@@ -22,6 +22,8 @@ const SIGNS: [(&[&str], &str, &str); 10] = [
     (&["accesslog"], "keeps a log", "tollgate.access-log"),
 ];
 
+const CHECKS: [&str; 6] = ["jwt", "claims", "jws", "token", "unauthorized", "forbidden"];
+
 pub(super) fn of(project: &Project, candidate: &Candidate) -> (String, String) {
     let (what, instead) = match candidate.kind {
         Kind::GlobalFilter | Kind::WebFilter | Kind::HeadersFilter => {
@@ -53,7 +55,9 @@ pub(super) fn of(project: &Project, candidate: &Candidate) -> (String, String) {
             ("settings of circuit breakers", "resilience4j.circuitbreaker and resilience4j.timelimiter")
         }
         Kind::LoadBalancer => ("the choice of a service's instance", "tollgate.upstreams.match-metadata"),
-        Kind::Customizer | Kind::Unread => {
+        Kind::Documentation => ("pages that describe the API", "a route to a service that serves them"),
+        Kind::Library => ("code in a jar, which may affect requests", "whatever stands in for what it does"),
+        Kind::Customizer | Kind::Settings | Kind::SourceFolder | Kind::Unread => {
             ("a change to the server or the client", "their settings, if it matters")
         }
     };
@@ -70,6 +74,13 @@ fn made_of<'p>(project: &'p Project, candidate: &'p Candidate) -> (HashSet<&'p S
     let names: Vec<_> = made.iter().map(|class| class.name.as_str()).collect();
     let words = candidate.words().iter().chain(made.iter().flat_map(|class| &class.words));
     (words.collect(), if names.is_empty() { String::new() } else { format!(", in {}", names.join(" and ")) })
+}
+
+/// Whether it is a filter that, by its names, verifies tokens or refuses callers.
+pub(super) fn checks_callers(project: &Project, candidate: &Candidate) -> bool {
+    let is_sign = |word: &&String| CHECKS.iter().any(|part| word.to_lowercase().contains(part));
+    [Kind::GlobalFilter, Kind::WebFilter, Kind::GatewayFilter].contains(&candidate.kind)
+        && made_of(project, candidate).0.iter().any(is_sign)
 }
 
 fn filter(project: &Project, candidate: &Candidate, list: &str) -> (String, String) {

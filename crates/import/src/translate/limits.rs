@@ -30,11 +30,11 @@ pub(super) fn key(context: &Context<'_>, resolver: &Value) -> Eval<Yaml> {
         .steps()
         .is_ok_and(|steps| matches!(&steps[..], [only] if only.name == "new PrincipalNameKeyResolver"))
     {
-        let claim = context.project.settings.get(PRINCIPAL_CLAIM).value();
+        let claim = context.project.settings.text_or(PRINCIPAL_CLAIM, "sub");
         if context.project.renames_principal() {
             return unknown("the claim that names the caller");
         }
-        return Ok(Yaml::text(&format!("{{jwt.{}}}", claim.as_ref().map_or("sub", |claim| claim.text()))));
+        return Ok(Yaml::text(&format!("{{jwt.{claim}}}")));
     }
     let run = |machine: &mut Machine<'_>| {
         let result = machine.call_named(resolver, "resolve", vec![Value::Web(Web::Exchange(Rc::default()))]);
@@ -50,7 +50,7 @@ pub(super) fn key(context: &Context<'_>, resolver: &Value) -> Eval<Yaml> {
     let keys = Machine::explore(context.project, run, merge)?;
     if keys
         .iter()
-        .any(|key| key.0.is_empty() || key.sources().any(|source| ["now", "request-id"].contains(&source)))
+        .any(|key| key.0.is_empty() || key.sources().any(|source| ["now", "uuid"].contains(&source)))
     {
         return unknown("a key that is empty, or new for each request");
     }

@@ -4,6 +4,7 @@ use crate::component::Kind;
 use crate::eval::{Eval, Machine, Value};
 use crate::find::{Candidate, Presence};
 use crate::project::Project;
+use crate::secret::Secrets;
 use crate::yaml::{Document, Yaml};
 
 pub(crate) struct Context<'a> {
@@ -22,6 +23,8 @@ pub(crate) struct Part {
     pub(crate) kind: Option<Kind>,
     /// What it is and what could stand in, where that is not the candidate's.
     pub(crate) advice: Option<(&'static str, &'static str)>,
+    /// What to say if it has no effect.
+    pub(crate) why_ignored: Option<String>,
 }
 
 pub(crate) struct Setting {
@@ -33,9 +36,9 @@ pub(crate) struct Setting {
 impl Context<'_> {
     /// The beans of this kind that may be there.
     pub(super) fn beans(&self, kind: Kind) -> impl Iterator<Item = &Candidate> {
-        self.all
-            .iter()
-            .filter(move |one| one.kind == kind && !matches!(one.presence, Presence::Off | Presence::NoBean))
+        self.all.iter().filter(move |one| {
+            one.kind == kind && !matches!(one.presence, Presence::Off(_) | Presence::NoBean)
+        })
     }
 
     pub(super) fn machine(&self) -> Machine<'_> {
@@ -45,11 +48,15 @@ impl Context<'_> {
 
 impl Part {
     pub(crate) fn whole(result: Eval<Vec<Setting>>) -> Self {
-        Self { result, name: None, line: None, kind: None, advice: None }
+        Self { result, name: None, line: None, kind: None, advice: None, why_ignored: None }
     }
 
     pub(super) fn at(name: &str, line: usize, result: Eval<Vec<Setting>>) -> Self {
         Self { name: Some(name.into()), line: Some(line).filter(|&line| line > 0), ..Self::whole(result) }
+    }
+
+    pub(crate) fn ignored_since(self, why: String) -> Self {
+        Self { why_ignored: Some(why), ..self }
     }
 
     pub(super) fn advising(self, what: &'static str, instead: &'static str) -> Self {
@@ -85,11 +92,13 @@ impl Setting {
         !self.is_item && document.get(&self.names()).is_some_and(|known| *known != self.value)
     }
 
-    pub(crate) fn write(&self, document: &mut Document, comment: &str) {
+    pub(crate) fn write(&self, document: &mut Document, place: &str, secrets: &mut Secrets) {
+        let mut value = self.value.clone();
+        value.hide_secrets(secrets, place);
         if self.is_item {
-            document.push(&self.names(), self.value.clone(), comment);
+            document.push(&self.names(), value, place);
         } else {
-            document.set(&self.names(), self.value.clone(), comment);
+            document.set(&self.names(), value, place);
         }
     }
 }

@@ -6,8 +6,8 @@ mod rules;
 
 use authorities::Authorities;
 
+use super::cors;
 use super::part::{Context, Part, Setting};
-use super::{cors, template};
 use crate::component::Kind;
 use crate::eval::{Eval, Machine, Step, Value, unknown};
 use crate::find::Candidate;
@@ -32,14 +32,6 @@ const FEATURES: [&str; 16] = [
     "x509",
     "redirectToHttps",
     "authorizeRequests",
-];
-/// What Spring Security adds to every response that lacks it.
-const HEADERS: [(&str, &str); 5] = [
-    ("Cache-Control", "no-cache, no-store, max-age=0, must-revalidate"),
-    ("X-Content-Type-Options", "nosniff"),
-    ("X-Frame-Options", "DENY"),
-    ("X-XSS-Protection", "0"),
-    ("Referrer-Policy", "no-referrer"),
 ];
 
 /// A call on the chain, with the calls made on what it configures.
@@ -104,7 +96,9 @@ pub(super) fn chain(context: &Context<'_>, candidate: &Candidate) -> Eval<Vec<Pa
             {
                 return unknown("a chain that covers only some requests");
             }
-            rules::translate(&steps.concat(), has_list, &authorities)
+            let has_tokens = named(&["oauth2ResourceServer"]).next().is_some()
+                || context.project.settings.get(keys::JWT).exists();
+            rules::translate(&steps.concat(), has_list, has_tokens, &authorities)
         });
     let line = named(&RULES).next().map_or(0, |section| section.call.line);
     let mut parts =
@@ -128,12 +122,7 @@ fn csrf(line: usize) -> Part {
 }
 
 fn default_headers() -> Vec<Setting> {
-    let filter = |(name, value)| {
-        let arguments =
-            vec![("name", Yaml::text(name)), ("value", Yaml::text(value)), ("override", Yaml::plain(false))];
-        template::long_call("AddResponseHeader", arguments).with("order", Yaml::plain(i32::MIN))
-    };
-    HEADERS.into_iter().map(|header| Setting::item("default-filters", filter(header))).collect()
+    vec![Setting::own(&["security-headers"], Yaml::plain(true))]
 }
 
 fn other(context: &Context<'_>, section: &Section, authorities: &Eval<Authorities>) -> Part {
@@ -142,7 +131,10 @@ fn other(context: &Context<'_>, section: &Section, authorities: &Eval<Authoritie
         steps.as_deref().ok().and_then(|steps| if let [only] = steps { Some(only.parts()) } else { None });
     let is_default = matches!(steps.as_deref(), Ok([]));
     let result = match (call.parts(), only) {
-        _ if section.is_disabled() => Ok(Vec::new()),
+        _ if section.is_disabled() => {
+            return Part::at(&call.name, call.line, Ok(Vec::new()))
+                .ignored_since(format!("{} is disabled", call.name));
+        }
         (("csrf", _), _) => return csrf(call.line),
         (("cors", _), _) if is_default => Ok(Vec::new()),
         (("cors", _), Some(("configurationSource", [source]))) => cors::of_source(context, source),
@@ -168,11 +160,15 @@ fn other(context: &Context<'_>, section: &Section, authorities: &Eval<Authoritie
         "exceptionHandling" => {
             ("the answers to callers who are refused", "the entries 401 and 403 of tollgate.errors")
         }
-        "headers" => ("Spring Security's response headers", "SecureHeaders in tollgate.default-filters"),
+        "headers" => (
+            "Spring Security's response headers",
+            "tollgate.security-headers, or SecureHeaders in tollgate.default-filters",
+        ),
         "cors" => ("CORS rules", "spring.cloud.gateway.globalcors"),
         _ => ("a part of the security chain", "tollgate.access, ForwardAuth or a script"),
     };
-    Part::at(&call.name, call.line, result).advising(what, instead)
+    let why = format!("{}() asks for nothing beyond what the gateway does", call.name);
+    Part::at(&call.name, call.line, result).advising(what, instead).ignored_since(why)
 }
 
 /// A converter that is a bean. The rules hold what it does.

@@ -1,12 +1,13 @@
 //! Text as settings hold it. What Java took literally must not become a placeholder or a hole.
 
 use crate::eval::{Eval, Piece, Text, Value, unknown};
+use crate::secret::{has_login, is_secret};
 use crate::yaml::{Yaml, escape_placeholders};
 
 /// The first words of the holes that a body can have.
-const SOURCES: [&str; 20] = [
-    "ip", "path", "method", "host", "route", "header", "query", "cookie", "var", "jwt", "json", "form",
-    "content", "request", "now", "scheme", "script", "lookup", "status", "message",
+const SOURCES: [&str; 22] = [
+    "ip", "address", "uuid", "path", "method", "host", "route", "header", "query", "cookie", "var", "jwt",
+    "json", "form", "content", "request", "now", "scheme", "script", "lookup", "status", "message",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +54,12 @@ pub(super) fn write(text: &Text, place: Place) -> Eval<String> {
             }
             Piece::Hole(choices) if place != Place::Argument => {
                 let before = protect_braces(&std::mem::take(&mut pending), place)?;
-                written += &format!("{}{{{}}}", escape_placeholders(&before), choices.join("|"));
+                // A key groups IPv6 addresses, but whoever reads a header needs the whole one.
+                let whole = choices
+                    .iter()
+                    .map(|one| if one == "ip" && place != Place::Key { "address" } else { one });
+                written +=
+                    &format!("{}{{{}}}", escape_placeholders(&before), whole.collect::<Vec<_>>().join("|"));
                 if before.ends_with('$') || before.contains("${") {
                     return unknown("a dollar sign before a value from the request");
                 }
@@ -95,13 +101,27 @@ pub(super) fn argument(value: &Value) -> Eval<Yaml> {
                 )
                 .collect::<Eval<Vec<_>>>()?,
         ),
-        Value::Text(text) => yaml(text, Place::Argument)?,
+        Value::Text(text) => match yaml(text, Place::Argument)? {
+            Yaml::Template(url) if has_login(&url) => Yaml::Template(url).into_secret("url"),
+            plain => plain,
+        },
         _ => return unknown("a value that no setting can express"),
     })
 }
 
+/// Marks the value that goes with the name of a header or a parameter such as `X-Api-Key`.
+fn mark_secrets(mut arguments: Vec<(&str, Yaml)>) -> Vec<(&str, Yaml)> {
+    if let [(_, Yaml::Template(name)), ("value" | "regexp", value), ..] = &mut arguments[..]
+        && is_secret(name)
+    {
+        *value = value.clone().into_secret(name);
+    }
+    arguments
+}
+
 /// A predicate or a filter: in the short form if that reads the same, which the arguments' order must suit.
 pub(super) fn call(name: &str, arguments: Vec<(&str, Yaml)>) -> Yaml {
+    let arguments = mark_secrets(arguments);
     let short = |value: &Yaml| match value {
         Yaml::Plain(text) | Yaml::Template(text)
             if !text.is_empty() && text.trim() == text && !text.contains(',') && !text.contains("${") =>
@@ -120,7 +140,7 @@ pub(super) fn call(name: &str, arguments: Vec<(&str, Yaml)>) -> Yaml {
 
 pub(super) fn long_call(name: &str, arguments: Vec<(&str, Yaml)>) -> Yaml {
     let call = Yaml::map([("name", Yaml::text(name))]);
-    if arguments.is_empty() { call } else { call.with("args", Yaml::map(arguments)) }
+    if arguments.is_empty() { call } else { call.with("args", Yaml::map(mark_secrets(arguments))) }
 }
 
 /// A replacement for a regular expression, with `${name}` written as Spring's files write it.

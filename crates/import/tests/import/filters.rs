@@ -28,7 +28,7 @@ fn edits_of_headers_become_filters() {
     for (statements, filter) in [
         (r#"builder.header("A", "1");"#, "SetRequestHeader=A, 1"),
         (r#"builder.headers(all -> { all.remove("A"); all.add("A", "x" + 2); });"#, "SetRequestHeader=A, x2"),
-        (r#"builder.header("Id", UUID.randomUUID().toString());"#, "SetRequestHeader=Id, {request-id}"),
+        (r#"builder.header("Id", UUID.randomUUID().toString());"#, "SetRequestHeader=Id, {uuid}"),
         (
             r#"builder.header("At", String.valueOf(System.currentTimeMillis()));"#,
             "SetRequestHeader=At, {now}",

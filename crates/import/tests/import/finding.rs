@@ -63,7 +63,7 @@ fn conditions_follow_the_files_and_the_profiles() {
     assert_eq!(statuses("a.on: false", &["prod"]), ["Dev ignored", "Set ignored", "Unset ignored"]);
     assert_eq!(
         statuses("spring.config.import: nacos:a.yml", &["prod"]),
-        ["Dev ignored", "Set unported", "Unset unported"]
+        ["Dev ignored", "Set unported", "Unset unported", "Nacos translated"]
     );
 }
 

@@ -3,12 +3,15 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
 
 mod answers;
+mod assumptions;
 mod filters;
 mod finding;
 mod limits;
 mod projects;
 mod routes;
+mod secrets;
 mod security;
+mod unseen;
 
 use std::fs;
 
@@ -77,6 +80,10 @@ impl Imported {
         let text = &self.0.configuration;
         assert!(self.0.components.iter().all(|one| one.status == Status::Unported), "{text}");
         assert!(self.get("tollgate.unported").contains(reason), "{reason} in {text}");
-        assert_eq!(self.read("tollgate", |own| own.entries().len()), 2, "{text}");
+        assert_eq!(
+            self.read("tollgate", |own| own.without("project").without("security-headers").entries().len()),
+            2,
+            "{text}"
+        );
     }
 }

@@ -59,7 +59,7 @@ fn mavens_values_come_from_parents_and_profiles() {
     let files = [
         ("pom.xml", parent),
         ("app/pom.xml", "<project><parent><artifactId>all</artifactId><version>3</version></parent><artifactId>app</artifactId></project>"),
-        (YAML, "a: @host@\nb: @project.version@\nspring.profiles.active: @stage@"),
+        (YAML, "server.a: @host@\nserver.b: @project.version@\nspring.profiles.active: @stage@"),
         (CODE, r#"@Configuration @Profile("prod") class K { @Bean KeyResolver k() { return e -> Mono.just("a"); } }"#),
     ]
     .map(|(name, text)| (name, text.as_bytes()));

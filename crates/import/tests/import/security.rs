@@ -79,7 +79,7 @@ fn what_a_chain_does_unasked_is_accounted_for() {
     assert_eq!(imported.list("tollgate.access"), ["anyone"]);
     let unported = imported.read("tollgate.unported", |node| node.flatten().into_keys().collect::<Vec<_>>());
     assert_eq!(unported, ["Chain-chain-csrf", "Chain-chain-oauth2Login"]);
-    assert!(imported.get("tollgate.default-filters").contains("X-Frame-Options false DENY"));
+    assert_eq!(imported.get("tollgate.security-headers"), "true");
     import_files(&[(CODE, ""), ("app/build.gradle", "implementation 'a:spring-boot-starter-security'")])
         .assert_unported("log in");
 }
@@ -110,4 +110,17 @@ fn a_list_of_rules_that_is_empty_lets_nobody_in() {
         }",
     );
     assert_eq!(imported.list("tollgate.access"), ["nobody"]);
+}
+
+#[test]
+fn permit_all_does_not_open_what_a_filter_checks() {
+    let filter = "@Component class Guard implements GlobalFilter {
+        public Mono<Void> filter(Object e, Object c) { return Jwts.check(e); } }";
+    let calls = format!(
+        r#".authorizeExchange(e -> e.pathMatchers("/a/**").permitAll().anyExchange().denyAll()){PLAIN}"#
+    );
+    assert_eq!(chain(&calls, "").list("tollgate.access"), ["anyone Path=/a/**", "nobody"]);
+    let guarded = chain(&calls, filter);
+    assert_eq!(guarded.list("tollgate.access"), ["authenticated Path=/a/**", "nobody"]);
+    assert!(guarded.get("tollgate.unported.Guard-permitAll").contains("allow: anyone"));
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use crate::eval::{Edit, Eval, Machine, PathEdit, Piece, Question, Text, Value, Web, unknown};
 use crate::project::Project;
+use crate::secret::is_secret;
 use crate::translate::template::{self, Place};
 use crate::yaml::Yaml;
 
@@ -87,15 +88,6 @@ impl Effects {
     pub(super) fn calls(&self) -> Eval<Vec<Call>> {
         // Every source means the request as it came, so nothing may be read after it has been changed.
         let (mut calls, mut changed): (Vec<Call>, Vec<String>) = Default::default();
-        // `{request-id}` would be the client's own, which this filter means to replace.
-        let is_new_id = |(name, edit): &&(String, Edit)| {
-            name.eq_ignore_ascii_case("x-request-id")
-                && matches!(edit, Edit::Set(text) if text.needs("request-id"))
-        };
-        if let Some((name, _)) = self.request.iter().find(is_new_id) {
-            calls.push(request_call(name, &Edit::Remove)?);
-            changed.push("header.x-request-id".into());
-        }
         let is_stale = |edit: &Edit, changed: &[String]| {
             edit.text()
                 .is_some_and(|text| text.sources().any(|source| changed.iter().any(|name| name == source)))
@@ -206,7 +198,11 @@ fn request_call(name: &str, edit: &Edit) -> Eval<Call> {
         Edit::Remove => "RemoveRequestHeader",
         Edit::Default(text) => {
             let value = template::write(text, Place::Header)?;
-            if value.contains(',') || value.trim() != value || value.is_empty() {
+            if is_secret(name) && !value.contains('{')
+                || value.contains(',')
+                || value.trim() != value
+                || value.is_empty()
+            {
                 return unknown(format!("the default for {name}"));
             }
             return Ok((

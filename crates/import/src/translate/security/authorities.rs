@@ -52,17 +52,15 @@ impl Authorities {
         {
             converter = Some(bean.value(&mut context.machine())?);
         }
-        let setting = |name: &str| {
-            context.project.settings.get(JWT).get(name).value().map(|value| value.text().to_owned())
-        };
+        let (settings, key) = (&context.project.settings, |name: &str| format!("{JWT}.{name}"));
         Ok(match converter {
             Some(converter) => Self::of_converter(context, &converter)?,
-            None if setting("authorities-claim-delimiter").is_some() => {
+            None if settings.is_set(&key("authorities-claim-delimiter")) => {
                 return unknown("authorities-claim-delimiter");
             }
             None => Self::new(
-                &setting("authorities-claim-name").unwrap_or("scope".into()),
-                &setting("authority-prefix").unwrap_or("SCOPE_".into()),
+                &settings.text_or(&key("authorities-claim-name"), "scope"),
+                &settings.text_or(&key("authority-prefix"), "SCOPE_"),
             ),
         })
     }

@@ -16,7 +16,7 @@ pub(super) fn of_server(context: &Context<'_>, calls: &[Step]) -> Eval<Vec<Setti
             replacing_files(context, vec![("jwk-set-uri", argument(address)?)], None)
         }
         Some((_, [decoder])) => of_decoder(context, decoder),
-        _ if has_bean || context.project.settings.get(JWT).exists() => Ok(vec![Setting::none_needed()]),
+        _ if has_bean || context.project.settings.needs(JWT) => Ok(vec![Setting::none_needed()]),
         _ => unknown("where its keys come from"),
     }
 }
@@ -34,7 +34,7 @@ pub(super) fn of_decoder(context: &Context<'_>, decoder: &Value) -> Eval<Vec<Set
                 if let [made] = &key.steps()?[..]
                     && let [bytes, _] = &made.arguments[..] =>
             {
-                (secret, algorithm) = (Some(argument(bytes)?), Yaml::text("HS256"));
+                (secret, algorithm) = (Some(argument(bytes)?.into_secret("jwt.secret")), Yaml::text("HS256"));
             }
             ("macAlgorithm" | "jwsAlgorithm", [name]) => algorithm = argument(name)?,
             ("build", []) => {}

@@ -9,6 +9,7 @@ use crate::yaml::Yaml;
 pub(super) fn translate(
     steps: &[Step],
     has_list: bool,
+    has_tokens: bool,
     authorities: &Eval<Authorities>,
 ) -> Eval<Vec<Setting>> {
     let allow = |whom: &str| vec![("allow", Yaml::text(whom))];
@@ -35,7 +36,11 @@ pub(super) fn translate(
         // Spring denies what no rule matches. A chain with no list checks nothing.
         rules.push(Yaml::map(allow(if has_list { "nobody" } else { "anyone" })));
     }
-    Ok(rules.into_iter().map(|rule| Setting::item("access", rule)).collect())
+    // With no tokens, a request that no rule holds for passes anyway. A rule that said so would also let it past
+    // the check of tokens that stands in for a filter.
+    let is_open = |rule: &mut Yaml| rule.entries().any(|entry| entry == ("allow", &Yaml::text("anyone")));
+    while rules.pop_if(|rule| !has_tokens && is_open(rule)).is_some() {}
+    Ok(rules.into_iter().map(|rule| Setting::item("access", rule)).chain([Setting::none_needed()]).collect())
 }
 
 fn predicates(matcher: &Step, is_open: bool) -> Eval<Vec<Yaml>> {

@@ -25,7 +25,6 @@ public class Security {
     @Bean
     SecurityWebFilterChain chain(ServerHttpSecurity http) {
         return http.csrf(ServerHttpSecurity.CsrfSpec::disable)
-            .headers(ServerHttpSecurity.HeaderSpec::disable)
             .authorizeExchange(rules -> rules
                 .pathMatchers(HttpMethod.POST, "/shop/**").hasRole("CLERK")
                 .pathMatchers("/shop/mine").authenticated()
