@@ -259,3 +259,12 @@ fn only_the_secrets_that_the_gateway_reads_must_be_given() {
         folder.command(&check).env("SIGNING", "a-secret-that-is-long-enough-for-hs256").output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }
+
+#[test]
+fn a_header_that_java_sets_before_the_chain_is_on_errors_too() {
+    let java = r#"@Configuration class Edge { @Bean GlobalFilter mark() {
+        return (exchange, chain) -> { exchange.getResponse().getHeaders().add("X-Edge", "1"); return chain.filter(exchange); };
+    } }"#;
+    let gateway = serve(project(&route_to("lb://nobody"), java));
+    assert_eq!((gateway.get("/a").status(), gateway.get("/a").send().header("x-edge").as_str()), (503, "1"));
+}

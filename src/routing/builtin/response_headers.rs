@@ -6,7 +6,7 @@ use tollgate_config::Call;
 
 use super::header_name;
 use super::request_headers::{has_text, name_and_value};
-use super::{Built, Scope, on_response};
+use super::{Built, Scope, on_request, on_response};
 use crate::base::java_regex::JavaRegex;
 use crate::traffic::message::{Failure, header_value, text_of};
 
@@ -21,6 +21,15 @@ pub(super) fn add(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let has_flag = third.is_some_and(|flag| flag.text().to_lowercase().parse::<bool>().is_ok());
     let fields = &["name", "value", "override"][..if has_flag { 3 } else { 2 }];
     let (name, value) = name_and_value(call.shortcut(fields), scope)?;
+    if call.get("on-errors").map_or(Some(false), |flag| flag.boolean())? {
+        return on_request(move |request| {
+            let header = value.fill(request)?.map(|value| (name.clone(), value));
+            // Each attempt of a retry comes this way again.
+            let header = header.filter(|header| !request.reply_headers.contains(header));
+            request.reply_headers.extend(header);
+            Ok(())
+        });
+    }
     let always = call.get("override").map_or(Some(true), |flag| flag.boolean())?;
     on_response(move |request, response| {
         if always || !has_text(response.headers(), &name) {

@@ -32,7 +32,7 @@ const MAX_DEPTH: usize = 32;
 pub(super) struct Filtering {
     pub(super) values: BTreeMap<String, String>,
     /// The name and the text of each setting of every profile, with markers in place of Maven's names.
-    settings: Vec<(String, String)>,
+    pub(super) settings: Vec<(String, String)>,
 }
 
 /// Unlike `@name@`, it can begin a value in YAML.
@@ -53,7 +53,7 @@ impl Filtering {
     /// `files` are names with their texts.
     pub(super) fn new(mut values: BTreeMap<String, String>, files: &[(String, String)]) -> Self {
         values.retain(|name, _| files.iter().any(|(_, text)| text.contains(&format!("@{name}@"))));
-        let settings = files.iter().filter(|_| !values.is_empty()).flat_map(|(file, text)| {
+        let settings = files.iter().flat_map(|(file, text)| {
             let mark = |text: String, (position, name)| text.replace(&format!("@{name}@"), &marker(position));
             tollgate_config::written_settings(file, &values.keys().enumerate().fold(text.clone(), mark))
         });
@@ -89,7 +89,7 @@ impl Filtering {
                 || users.iter().any(|(key, text)| secret::is_secret(key) || secret::has_login(text));
             let is_reference = value.starts_with("${") && value.ends_with('}') && !value.contains(':');
             let text = match () {
-                _ if value.is_empty() || is_reference => value.clone(),
+                _ if ["", "true", "false"].contains(&value.as_str()) || is_reference => value.clone(),
                 _ if users.is_empty() => format!("${{MAVEN_{}}}", secret::variable(name)),
                 _ if is_secret => secrets.placeholder(name, value, &format!("{name} in pom.xml")),
                 _ => value.clone(),

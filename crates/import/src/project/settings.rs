@@ -211,10 +211,12 @@ impl Settings {
         gateway.get(name).or(&gateway.get("server.webflux").get(name))
     }
 
-    /// The texts of all the routes' and default filters' settings, by name.
-    pub(crate) fn route_texts(&self) -> BTreeMap<String, String> {
+    /// The texts of all the routes' and default filters' settings, by name, in any profile.
+    pub(crate) fn route_texts(&self) -> Vec<(String, String)> {
         let all = self.get("spring.cloud.gateway").flatten().into_iter();
-        all.map(|(name, value)| (name, value.text().to_owned())).collect()
+        let written =
+            self.filtering.settings.iter().filter(|(name, _)| name.starts_with("spring.cloud.gateway"));
+        all.map(|(name, value)| (name, value.text().to_owned())).chain(written.cloned()).collect()
     }
 
     pub(crate) fn is_sentinel_off(&self) -> bool {

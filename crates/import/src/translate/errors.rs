@@ -101,7 +101,7 @@ pub(super) fn handler(context: &Context<'_>, candidate: &Candidate) -> Eval<Vec<
 
 fn blocked(context: &Context<'_>, response: &Response) -> Eval<Setting> {
     let routes = context.project.settings.route_texts();
-    if routes.values().any(|text| text.contains("RequestRateLimiter"))
+    if routes.iter().any(|(_, text)| text.contains("RequestRateLimiter"))
         || context.beans(Kind::Route).any(|one| one.words().contains("requestRateLimiter"))
     {
         return unknown("an answer that RequestRateLimiter's refusals must not get");

@@ -38,6 +38,9 @@ pub(super) fn global(context: &Context<'_>, candidate: &Candidate) -> Eval<Vec<S
         if effects.touches(&(predicates + READ_BEFORE_ROUTING)) || effects.changes_response() {
             return unknown("what it changes outside any route");
         }
+        if context.project.settings.is_partial && !calls.is_empty() {
+            return unknown("whether routes that it cannot see test those headers");
+        }
         i32::MIN.into()
     } else {
         let annotated =

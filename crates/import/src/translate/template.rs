@@ -10,6 +10,9 @@ const SOURCES: [&str; 22] = [
     "json", "form", "content", "request", "now", "scheme", "script", "lookup", "status", "message",
 ];
 
+/// An argument of `AddResponseHeader` that its short form has no place for.
+pub(super) const ON_ERRORS: &str = "on-errors";
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Place {
     /// An argument of one of Spring's own filters, in which braces mean what they meant there.
@@ -131,7 +134,8 @@ pub(super) fn call(name: &str, arguments: Vec<(&str, Yaml)>) -> Yaml {
         _ => None,
     };
     let items = arguments.iter().flat_map(|(_, value)| value.items());
-    match items.map(short).collect::<Option<Vec<_>>>() {
+    let has_short_form = arguments.iter().all(|(name, _)| *name != ON_ERRORS);
+    match items.map(short).collect::<Option<Vec<_>>>().filter(|_| has_short_form) {
         Some(texts) if texts.is_empty() => Yaml::text(name),
         Some(texts) => Yaml::Template(format!("{name}={}", texts.join(", "))),
         None => long_call(name, arguments),

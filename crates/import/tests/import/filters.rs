@@ -1,6 +1,6 @@
 //! Global, web and gateway filters.
 
-use crate::{CODE, Imported, import, import_beans, import_files};
+use crate::{CODE, Imported, YAML, import, import_beans, import_files};
 
 const PASS: &str = "return chain.filter(exchange.mutate().request(builder.build()).build());";
 
@@ -237,4 +237,16 @@ fn a_copy_of_all_of_a_headers_values_is_left() {
         }"#,
     )
     .assert_unported("every value of a header");
+}
+
+#[test]
+fn a_web_filter_is_left_if_a_route_of_any_profile_or_server_may_test_its_header() {
+    let java = r#"@Configuration class Beans { @Bean WebFilter strip() {
+        return (e, chain) -> chain.filter(e.mutate().request(r -> r.headers(h -> h.remove("X-Inner"))).build()); } }"#;
+    for yaml in [
+        "spring.config.activate.on-profile: prod\nspring.cloud.gateway.routes: [{predicates: [Header=X-Inner]}]",
+        "spring.config.import: nacos:routes.yml",
+    ] {
+        assert_eq!(import_files(&[(CODE, java), (YAML, yaml)]).statuses()[0], "Beans unported", "{yaml}");
+    }
 }

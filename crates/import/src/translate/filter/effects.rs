@@ -17,6 +17,8 @@ type Edits = Vec<(String, Edit)>;
 pub(super) struct Effects {
     request: Edits,
     response: Edits,
+    /// The response's headers that are set only before the chain runs, and so are on its errors too.
+    early: HashSet<String>,
     path: Option<Text>,
     sets_url: bool,
     /// Whether the response is changed by an operator on the chain's result.
@@ -44,7 +46,9 @@ impl Effects {
         let early = combine(&reply.early_headers)?
             .into_iter()
             .filter_map(|(name, edit)| Some((name, Edit::Add(edit.text()?.clone()))));
+        let names = |edits: &Edits| edits.iter().map(|(name, _)| name.to_lowercase()).collect::<HashSet<_>>();
         Ok(Self {
+            early: &names(&reply.early_headers) - &names(&reply.late_headers),
             request: combine(&request.headers)?,
             response: combine(&early.chain(reply.late_headers).collect::<Edits>())?,
             path: request.path.clone().filter(|path| *path != Text::hole("path")),
@@ -57,6 +61,7 @@ impl Effects {
         (yes.path == no.path).then_some(Self {
             request: merge_edits(question, &yes.request, &no.request, true)?,
             response: merge_edits(question, &yes.response, &no.response, false)?,
+            early: &yes.early | &no.early,
             path: yes.path,
             sets_url: yes.sets_url || no.sets_url,
             follows_chain: yes.follows_chain || no.follows_chain,
@@ -118,7 +123,7 @@ impl Effects {
             if is_stale(edit, &changed) {
                 return unknown(format!("{name}, which is made from a part of the request that it changes"));
             }
-            calls.push(response_call(name, edit)?);
+            calls.push(response_call(name, edit, self.early.contains(&name.to_lowercase()))?);
         }
         Ok(calls)
     }
@@ -214,9 +219,11 @@ fn request_call(name: &str, edit: &Edit) -> Eval<Call> {
     Ok((filter, name_and_value(name, edit)?))
 }
 
-fn response_call(name: &str, edit: &Edit) -> Eval<Call> {
+fn response_call(name: &str, edit: &Edit, is_early: bool) -> Eval<Call> {
     let mut arguments = name_and_value(name, edit)?;
     arguments.extend(matches!(edit, Edit::Default(_)).then(|| ("override", Yaml::plain(false))));
+    arguments
+        .extend((is_early && matches!(edit, Edit::Add(_))).then(|| (template::ON_ERRORS, Yaml::plain(true))));
     Ok(match edit {
         Edit::Set(_) => ("SetResponseHeader", arguments),
         Edit::Add(_) | Edit::Default(_) => ("AddResponseHeader", arguments),
