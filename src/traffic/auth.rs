@@ -3,6 +3,7 @@
 mod java;
 mod key;
 mod key_set;
+mod purpose;
 mod verifier;
 
 use std::sync::Arc;

@@ -96,6 +96,6 @@ fn is_signed_by(key: &VerifyingKey, token: &str) -> Option<()> {
     let (message, signature) = token.rsplit_once('.')?;
     let signature = Signature::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(signature).ok()?).ok()?;
     let header = header_of(token)?;
-    (header["alg"] == "ES512" && header.get("crit").is_none()).then_some(())?;
+    (header["alg"] == "ES512").then_some(())?;
     key.verify(message.as_bytes(), &signature).ok()
 }

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 use tokio::time::{Instant, timeout};
 use tollgate_config::Value;
 
-use super::key::VerifyKey;
+use super::key::{Signing, VerifyKey};
 use crate::base::log::Occasional;
 use crate::base::setting::Context;
 use crate::traffic::message::{Budget, Buffer, Failure};
@@ -24,7 +24,28 @@ const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT: usize = 1 << 20;
 const MAX_KEYS: usize = 100;
 
-type Keys = Vec<(Option<String>, Arc<VerifyKey>)>;
+type Keys = Vec<Arc<PublishedKey>>;
+
+pub(super) struct PublishedKey {
+    id: Option<String>,
+    pub(super) key: VerifyKey,
+    /// The only one that it may be used with, if the issuer names one (RFC 8725, section 3.1).
+    pub(super) algorithm: Option<Signing>,
+}
+
+impl PublishedKey {
+    /// `None` for a key that is published for anything but verifying signatures (RFC 7517, section 4).
+    fn read(jwk: &Json) -> Option<Self> {
+        let signs = jwk["use"].is_null() || jwk["use"] == "sig";
+        let verifies = jwk["key_ops"].as_array().is_none_or(|uses| uses.iter().any(|each| each == "verify"));
+        let algorithm = match jwk["alg"].as_str() {
+            None | Some("") => None,
+            Some(name) => Some(Signing::parse(if name == "Ed25519" { "EdDSA" } else { name })?),
+        };
+        let key = VerifyKey::from_jwk(jwk.clone()).filter(|_| signs && verifies)?;
+        Some(Self { id: jwk["kid"].as_str().map(Into::into), key, algorithm })
+    }
+}
 
 pub(super) struct KeySet {
     url: Uri,
@@ -62,13 +83,13 @@ impl KeySet {
         self: &Arc<Self>,
         id: Option<&str>,
         client: &Arc<Client>,
-    ) -> Result<Vec<Arc<VerifyKey>>, Failure> {
+    ) -> Result<Keys, Failure> {
         let look = || {
             let known = self.known.lock();
             let (fetched, keys) = known.as_ref()?;
             let matching =
-                keys.iter().filter(|(known, _)| id.is_none() || known.is_none() || known.as_deref() == id);
-            Some((fetched.elapsed() < FRESH_FOR, matching.map(|(_, key)| key.clone()).collect::<Vec<_>>()))
+                keys.iter().filter(|key| id.is_none() || key.id.is_none() || key.id.as_deref() == id);
+            Some((fetched.elapsed() < FRESH_FOR, matching.cloned().collect::<Vec<_>>()))
         };
         let known = look().filter(|(_, keys)| !keys.is_empty());
         if known.as_ref().is_none_or(|(is_fresh, _)| !is_fresh) {
@@ -109,10 +130,8 @@ impl KeySet {
     async fn fetch(&self, client: &Client) -> Result<Keys, String> {
         let url = if self.is_issuer { self.discover(client).await? } else { self.url.clone() };
         let document = get_json(&url, client).await?;
-        let signs = |key: &&Json| key["use"].as_str().is_none_or(|purpose| purpose == "sig");
-        let usable = document["keys"].as_array().into_iter().flatten().filter(signs).filter_map(|key| {
-            Some((key["kid"].as_str().map(Into::into), Arc::new(VerifyKey::from_jwk(key.clone())?)))
-        });
+        let usable =
+            document["keys"].as_array().into_iter().flatten().filter_map(PublishedKey::read).map(Arc::new);
         Some(usable.take(MAX_KEYS).collect())
             .filter(|keys: &Keys| !keys.is_empty())
             .ok_or("it lists no signing key".into())

@@ -8,12 +8,13 @@ use base64::alphabet::STANDARD;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{DecodingKey, Validation, dangerous, get_current_timestamp};
+use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use tollgate_config::Value;
 
 use super::key::{Signing, VerifyKey, header_of};
 use super::key_set::KeySet;
-use super::unauthorized;
+use super::{purpose, unauthorized};
 use crate::base::setting::{Context, SPRING_JWT};
 use crate::traffic::message::{Claims, Stop};
 use crate::traffic::upstream::Client;
@@ -34,6 +35,8 @@ pub(super) struct Verifier {
     audiences: Vec<String>,
     /// If there are none, any that suits the key.
     algorithms: Vec<Signing>,
+    /// Those accepted besides the usual ones.
+    types: Vec<String>,
     /// Claims and their size by the token's digest, since a signature costs more than the rest of a request.
     verified: moka::sync::Cache<[u8; 32], (Claims, usize)>,
 }
@@ -65,7 +68,7 @@ impl Verifier {
         let algorithms = spring.get("jws-algorithms").or(&spring.get("jws-algorithm")).values();
         let algorithm =
             |name: &Value<'_>| name.convert(|text| Signing::parse(text).ok_or("write a name such as RS256"));
-        let audiences = spring.get("audiences").values();
+        let (audiences, types) = (spring.get("audiences").values(), own.get("types").values());
         // A misspelt `audiences` would let other services' tokens in.
         for (value, spelling) in spring.unread() {
             let help = spelling.map_or("remove it".into(), |name| format!("did you mean {name}?"));
@@ -109,6 +112,7 @@ impl Verifier {
             issuer: issuer.and_then(|issuer| issuer.resolved().map(|text| text.trim().to_owned())),
             audiences: audiences.iter().filter_map(Value::resolved).map(str::to_owned).collect(),
             algorithms: algorithms.iter().filter_map(algorithm).collect(),
+            types: types.iter().map(|kind| purpose::bare_type(kind.text())).collect(),
             verified: moka::sync::Cache::builder()
                 .max_capacity(REMEMBERED_BYTES)
                 .weigher(weigh)
@@ -128,16 +132,17 @@ impl Verifier {
             return Ok(claims);
         }
         let claims = match &self.keys {
-            Keys::Fixed(key) => self.check(token, key)?,
+            Keys::Fixed(key) => self.check(token, key, None)?,
             Keys::Published(set) => {
                 let header = header_of(token).ok_or_else(|| unauthorized(Some("the token is malformed")))?;
                 let mut outcome = Err(unauthorized(Some("the token's key is not known")));
-                for key in set.find(header["kid"].as_str(), client).await? {
-                    outcome = outcome.or_else(|_| self.check(token, &key));
+                for published in set.find(header["kid"].as_str(), client).await? {
+                    outcome = outcome.or_else(|_| self.check(token, &published.key, published.algorithm));
                 }
                 outcome?
             }
         };
+        let claims = self.admit(token, claims)?;
         self.verified.insert(digest, (claims.clone(), token.len()));
         Ok(claims)
     }
@@ -145,15 +150,20 @@ impl Verifier {
     /// Published keys would need a socket, so their tokens are taken at their word.
     pub(super) fn verify_offline(&self, token: &str, note: impl Fn(&str)) -> Result<Claims, Stop> {
         if let Keys::Fixed(key) = &self.keys {
-            return self.check(token, key);
+            return self.admit(token, self.check(token, key, None)?);
         }
         note("the token's signature was not checked");
-        dangerous::insecure_decode_claims(token)
-            .map(|claims| Claims(Arc::new(claims)))
-            .map_err(|_| unauthorized(None))
+        self.admit(token, dangerous::insecure_decode_claims(token).map_err(|_| unauthorized(None))?)
     }
 
-    fn check(&self, token: &str, key: &VerifyKey) -> Result<Claims, Stop> {
+    fn admit(&self, token: &str, claims: Json) -> Result<Claims, Stop> {
+        let header = header_of(token).ok_or_else(|| unauthorized(Some("the token is malformed")))?;
+        purpose::check(&header, &claims, &self.types).map_err(|why| unauthorized(Some(why)))?;
+        Ok(Claims(Arc::new(claims)))
+    }
+
+    /// `only` is the algorithm that the key is published for.
+    fn check(&self, token: &str, key: &VerifyKey, only: Option<Signing>) -> Result<Json, Stop> {
         let mut rules = Validation::default();
         rules.required_spec_claims.clear();
         (rules.leeway, rules.validate_nbf, rules.validate_aud) =
@@ -166,8 +176,11 @@ impl Verifier {
             rules.set_audience(&self.audiences);
             rules.required_spec_claims.insert("aud".into());
         }
-        let accepted = |signing| self.algorithms.is_empty() || self.algorithms.contains(&signing);
-        key.verify(token, accepted, rules).map(|claims| Claims(Arc::new(claims))).map_err(|error| {
+        let accepted = |signing| {
+            only.is_none_or(|only| only == signing)
+                && (self.algorithms.is_empty() || self.algorithms.contains(&signing))
+        };
+        key.verify(token, accepted, rules).map_err(|error| {
             unauthorized(Some(match error.kind() {
                 ErrorKind::ExpiredSignature => "the token has expired",
                 ErrorKind::ImmatureSignature => "the token is not valid yet",

@@ -161,3 +161,32 @@ fn token_settings_without_effect_are_named() {
     let parts = ["jwt.audiences?", "jwk-set-uri has no effect, since tollgate.jwt.secret"];
     assert_check(&(idle_route("") + &secret_yaml() + spring), 0, &parts);
 }
+
+#[test]
+fn a_token_for_another_use_or_bound_to_a_proof_is_refused() {
+    let upstream = Upstream::start();
+    let gateway = start(&upstream, "", "tollgate.jwt.types: [Shop+JWT]");
+    let status = |kind: Option<&str>, claims: Value| {
+        let mut header = Header::default();
+        header.typ = kind.map(Into::into);
+        let key = EncodingKey::from_secret(SECRET.as_bytes()).unwrap();
+        bearer(gateway.get("/a"), &jsonwebtoken::encode(&header, &claims, &key).unwrap()).statuses(2)
+    };
+    for kind in ["JWT", "jwt", "at+jwt", "application/AT+JWT", "JOSE", "JsonWebToken", "application/shop+jwt"]
+    {
+        assert_eq!(status(Some(kind), json!({})), [200; 2], "{kind}");
+    }
+    for kind in ["logout+jwt", "application/secevent+jwt", "dpop+jwt", "id_token+jwt", "refresh"] {
+        assert_eq!(status(Some(kind), json!({})), [401; 2], "{kind}");
+    }
+    for (claims, expected) in [
+        (json!({"cnf": {}, "events": ["a"]}), 200),
+        (json!({"cnf": {"x5t#S256": "a"}}), 401),
+        (json!({"cnf": {"jkt": "a"}}), 401),
+        (json!({"cnf": {"jwk": {"kty": "EC"}}}), 401),
+        (json!({"cnf": "a"}), 401),
+        (json!({"events": {"http://schemas.openid.net/event/backchannel-logout": {}}}), 401),
+    ] {
+        assert_eq!(status(None, claims.clone()), [expected; 2], "{claims}");
+    }
+}

@@ -153,3 +153,28 @@ fn keys_in_standard_base64_and_es512_verify() {
         assert_eq!(statuses(gateway), [401, status, 401, 401]);
     }
 }
+
+#[test]
+fn a_key_serves_only_for_what_it_is_published_for() {
+    let odd: Value = serde_json::from_str(include_str!("odd_keys.json")).unwrap();
+    for (field, value, status) in [
+        ("alg", json!("RS256"), 200),
+        ("alg", json!("PS256"), 401),
+        ("alg", json!("RS512"), 401),
+        ("alg", json!("RSA-OAEP"), 401),
+        ("use", json!("sig"), 200),
+        ("use", json!("enc"), 401),
+        ("key_ops", json!(["verify"]), 200),
+        ("key_ops", json!(["encrypt", "wrapKey"]), 401),
+    ] {
+        let (issuer, mut key) = (Issuer::start(), odd["keys"][0].clone());
+        key[field] = value.clone();
+        issuer.publish(&[key, SigningKey::new("other", 1).published()]);
+        let gateway = issuer.gateway("jwk-set-uri");
+        assert_eq!(
+            bearer(gateway.get("/"), odd["rs256"].as_str().unwrap()).status(),
+            status,
+            "{field}: {value}"
+        );
+    }
+}
