@@ -147,7 +147,7 @@ impl Blueprint {
                 .documents
                 .iter()
                 .filter(|document| document.format == Format::Routes && document.sentinel_source.is_none())
-                .map(route_document),
+                .map(|document| Properties::json(&document.name, "routes", &document.text)),
         );
         others.extend(located);
         let mut reader = RouteReader::new(&context, &predicates, &filters);
@@ -212,11 +212,6 @@ impl Blueprint {
             }
         })
     }
-}
-
-fn route_document(document: &Document) -> Properties {
-    let list = document.text.trim_start_matches('\u{feff}');
-    Sources::new().text(&document.name, format!("{{\"routes\": {list}\n}}")).load()
 }
 
 fn table(

@@ -1,12 +1,13 @@
 //! Alibaba Sentinel's gateway rules, as limits.
 
 mod api;
+mod fields;
 mod rule;
 
 use std::sync::Arc;
 
 use http::StatusCode;
-use tollgate_config::{Node, Properties, Sources};
+use tollgate_config::{Node, Properties};
 use tollgate_discovery::Document;
 
 use self::api::Apis;
@@ -69,6 +70,7 @@ impl SentinelRules {
         let refusal = self.0.first().map(|_| read_refusal(context)).unwrap_or_default();
         for node in self.items(Kind::Flow) {
             let Some((resource, definition)) = rule::read(&node, &apis, &refusal) else { continue };
+            fields::report_unread(&node);
             let numbered = (2..).map(|number| format!("sentinel-{resource}-{number}"));
             let name = [format!("sentinel-{resource}")]
                 .into_iter()
@@ -143,8 +145,7 @@ fn load_source(
             return None;
         }
     };
-    let list = text.trim_start_matches('\u{feff}');
-    Some((kind, Sources::new().text(place, format!("{{\"rules\": {list}\n}}")).load()))
+    Some((kind, Properties::json(&place, "rules", &text).without_placeholders()))
 }
 
 fn read_refusal(context: &Context<'_>) -> Treatment {

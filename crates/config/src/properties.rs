@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 
 use crate::key::{self, Segment};
 use crate::placeholder::{self, Names, Resolved};
+use crate::sources::json;
 use crate::{Node, Origin, Problem, Severity};
 
 /// Problems past this many are dropped; the first error is always kept.
@@ -95,6 +96,19 @@ impl Properties {
         let all =
             properties.into_iter().map(|(name, text)| Property::new(key::parse(&name), text, origin.clone()));
         Self { all: all.collect(), literal: true, ..Self::default() }
+    }
+
+    /// A JSON text's value, as the properties below `name`. It may have comments. `source` names it in problems.
+    pub fn json(source: &str, name: &str, text: &str) -> Self {
+        match json::parse(source, name, text) {
+            Ok(all) => Self { all, ..Self::default() },
+            Err(problem) => Self { problems: RefCell::new([problem].into()), ..Self::default() },
+        }
+    }
+
+    /// The same properties, with `${` as plain text.
+    pub fn without_placeholders(self) -> Self {
+        Self { literal: true, ..self }
     }
 
     pub(crate) fn of_documents<'a>(documents: impl IntoIterator<Item = &'a Vec<Property>>) -> Self {

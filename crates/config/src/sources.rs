@@ -1,6 +1,7 @@
 //! Where configuration comes from, and which source beats which.
 
 mod java_properties;
+pub(crate) mod json;
 mod loader;
 mod profiles;
 mod project;
@@ -42,13 +43,13 @@ impl Sources {
         Self::default()
     }
 
-    /// A YAML or `.properties` file, with its variants for the active profiles: `name-dev.yml`.
+    /// A YAML, `.json` or `.properties` file, with its variants for the active profiles: `name-dev.yml`.
     pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
         self.inputs.push(Input::File(path.into()));
         self
     }
 
-    /// Text in place of a file. It is YAML unless `name` ends in `.properties`.
+    /// Text in place of a file. It is YAML unless `name` ends in `.properties` or `.json`.
     pub fn text(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
         self.inputs.push(Input::Text { name: name.into(), text: text.into() });
         self

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tollgate_config::Node;
 
+use super::fields;
 use crate::base::java_regex::{JavaRegex, surely};
 use crate::traffic::message::{Request, path};
 use crate::traffic::predicate::{Conditions, Input, PathPattern};
@@ -24,10 +25,9 @@ impl Apis {
                 node.error("this API group has no apiName", "");
                 return None;
             };
-            Some((
-                name.text().to_owned(),
-                node.get("predicateItems").list().iter().filter_map(Matcher::read).collect(),
-            ))
+            let matchers = node.get("predicateItems").list().iter().filter_map(Matcher::read).collect();
+            fields::report_unread(&node);
+            Some((name.text().to_owned(), matchers))
         };
         Self(definitions.filter_map(read).collect())
     }
@@ -49,8 +49,12 @@ impl Apis {
 
 impl Matcher {
     fn read(node: &Node<'_>) -> Option<Self> {
-        let pattern = node.get("pattern").value()?;
-        match node.get("matchStrategy").value().map_or(Some(0), |strategy| strategy.number(0..=2))? {
+        let strategy = fields::whole(node, "matchStrategy", 0, 0..=2);
+        let Some(pattern) = node.get("pattern").value() else {
+            node.warn("this item has no pattern, so it matches no path", "");
+            return None;
+        };
+        match strategy? {
             0 => Some(Self::Exact(pattern.text().into())),
             1 => pattern.convert(|text| PathPattern::parse_loosely(text, true)).map(Self::Ant),
             _ => pattern.convert(JavaRegex::whole).map(Self::Regex),

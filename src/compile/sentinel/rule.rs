@@ -7,58 +7,85 @@ use tollgate_config::Node;
 use tollgate_limit::MAX_TOKENS;
 
 use super::api::Apis;
+use super::fields::{self, whole};
 use crate::base::java_regex::{JavaRegex, surely};
 use crate::limit::OverLimit;
 use crate::traffic::key::{Key, Source};
-use crate::traffic::limiting::{Definition, Numbers, Treatment, WrittenRate};
+use crate::traffic::limiting::{AlgorithmKind, Definition, Numbers, Treatment, WrittenRate};
 use crate::traffic::message::Request;
 use crate::traffic::predicate::{Conditions, Input};
 
 const GRADE_THREADS: u64 = 0;
 const EVEN_PACE: u64 = 2;
+const MATCH_PREFIX: u64 = 1;
+const MAX_INTERVAL: u64 = 366 * 86_400;
+/// By `intervalUnit`.
+const UNIT_SECONDS: [u64; 4] = [1, 60, 3600, 86_400];
 
 /// Gives the id of its route, or the name of its API group.
 pub(super) fn read(node: &Node<'_>, apis: &Apis, refusal: &Treatment) -> Option<(String, Definition)> {
-    let number =
-        |name, default, most| node.get(name).value().map_or(Some(default), |value| value.number(0..=most));
     let (Some(resource), Some(count)) = (node.get("resource").value(), node.get("count").value()) else {
         node.error("a rule needs a resource and a count", "");
         return None;
     };
-    // Sentinel's dashboard writes 5.0, and its limiter drops the fraction.
-    let count = count.with_text(count.text().split('.').next()?).number(0..=MAX_TOKENS / 2)?;
-    let interval = Duration::from_secs(number("intervalSec", 1, 366 * 86_400)?.max(1));
+    let (count, interval) = (fields::count(&count, MAX_TOKENS / 2)?, read_interval(node)?);
+    let (grade, behaviour) = (whole(node, "grade", 1, 0..=1)?, whole(node, "controlBehavior", 0, 0..=3)?);
+    // Sentinel writes these into every rule, whether or not its kind uses them.
+    let extra = whole(node, "burst", 0, 0..=MAX_TOKENS / 2)?;
+    let wait = Duration::from_millis(whole(node, "maxQueueingTimeoutMs", 500, 0..=3_600_000)?);
+    // The name says whether it is an API group's.
+    node.get("resourceMode").accept();
     let (rate, mut treatment) = (Some(WrittenRate::every(count.max(1), interval)), refusal.clone());
     let burst =
         |burst| Numbers { rate, burst: Some(if count == 0 { 0 } else { burst }), ..Numbers::default() };
-    let numbers = match (number("grade", 1, 1)?, number("controlBehavior", 0, 3)?) {
-        (GRADE_THREADS, _) => Numbers { concurrency: Some(count), ..Numbers::default() },
-        (_, EVEN_PACE) => {
-            let wait = Duration::from_millis(number("maxQueueingTimeoutMs", 500, 3_600_000)?);
-            treatment.over_limit = (!wait.is_zero()).then_some(OverLimit::Queue(wait));
-            burst(1)
+    let (numbers, algorithm_kind) = match (grade, behaviour) {
+        (GRADE_THREADS, _) => {
+            (Numbers { concurrency: Some(count), ..Numbers::default() }, AlgorithmKind::default())
         }
-        _ => burst(count + number("burst", 0, MAX_TOKENS / 2)?),
+        (_, EVEN_PACE) => {
+            treatment.over_limit = (!wait.is_zero()).then_some(OverLimit::Queue(wait));
+            (burst(1), AlgorithmKind::TokenBucket)
+        }
+        // Sentinel adds no token until a whole interval has passed.
+        _ => (burst(count + extra), AlgorithmKind::Stepped(None)),
     };
     let (mut conditions, item) = (Conditions::default(), node.get("paramItem"));
     apis.narrow(resource.text(), &mut conditions);
-    let key = if item.flatten().keys().any(|field| !field.is_empty()) {
-        Some(read_key(&item, &mut conditions)?)
-    } else {
-        None
-    };
+    let key = if item.exists() { Some(read_key(&item, &mut conditions)?) } else { None };
     treatment.when = (!conditions.texts.is_empty()).then(|| Arc::new(conditions));
     let allows_empty_key = key.as_ref().map(|_| true);
     Some((
         resource.text().into(),
-        Definition { key, numbers, treatment, allows_empty_key, ..Definition::default() },
+        Definition { key, numbers, algorithm_kind, treatment, allows_empty_key, ..Definition::default() },
     ))
+}
+
+/// Sentinel's dashboard stores `interval` and `intervalUnit` in place of `intervalSec`.
+fn read_interval(node: &Node<'_>) -> Option<Duration> {
+    let is_given = |name| node.get(name).value().is_some();
+    let seconds = whole(node, "intervalSec", 1, 1..=MAX_INTERVAL)?;
+    if !is_given("interval") {
+        return Some(Duration::from_secs(seconds));
+    }
+    let unit = UNIT_SECONDS.get(whole(node, "intervalUnit", 0, 0..=3)? as usize)?;
+    let shown = unit * whole(node, "interval", 1, 1..=MAX_INTERVAL / unit)?;
+    if is_given("intervalSec") && shown != seconds {
+        let message = format!("intervalSec says {seconds} s, but interval and intervalUnit say {shown} s");
+        node.get("intervalSec").error(message, "remove the one that is not meant");
+        return None;
+    }
+    Some(Duration::from_secs(shown))
 }
 
 /// A pattern spares the values that do not match it.
 fn read_key(item: &Node<'_>, conditions: &mut Conditions) -> Option<Key> {
-    let number = |name, most| item.get(name).value().map_or(Some(0), |value| value.number(0..=most));
-    let source = match (number("parseStrategy", 4)?, item.get("fieldName").value()) {
+    if let Some(value) = item.value() {
+        value.error("paramItem takes an object", r#"write for example {"parseStrategy": 0}"#);
+    }
+    // Sentinel numbers the items itself.
+    item.get("index").accept();
+    let strategy = whole(item, "matchStrategy", 0, 0..=3)?;
+    let source = match (whole(item, "parseStrategy", 0, 0..=4)?, item.get("fieldName").value()) {
         (0, _) => Source::Ip,
         (1, _) => Source::Host,
         (2, Some(name)) => Source::Header(name.convert(str::parse)?),
@@ -72,9 +99,15 @@ fn read_key(item: &Node<'_>, conditions: &mut Conditions) -> Option<Key> {
     let Some(pattern) = item.get("pattern").value() else { return Some(Key::of(source)) };
     let (text, input) =
         (pattern.text().to_owned(), if source == Source::Ip { Input::Basics } else { Input::Other });
-    let matches: Box<dyn Fn(&str) -> bool + Send + Sync> = match number("matchStrategy", 3)? {
+    let matches: Box<dyn Fn(&str) -> bool + Send + Sync> = match strategy {
         0 => Box::new(move |value| value == text),
-        1 => Box::new(move |value| value.starts_with(&text)),
+        // Sentinel has a name for this strategy, and no code.
+        MATCH_PREFIX => {
+            let message =
+                "with matchStrategy 1 the pattern has no effect: as in Sentinel, every value is limited";
+            pattern.warn(message, "for a prefix, write matchStrategy 2 and a pattern such as free-.*");
+            return Some(Key::of(source));
+        }
         2 => {
             let regex = pattern.convert(JavaRegex::whole)?;
             Box::new(move |value| surely(|| regex.is_match(value)).unwrap_or(true))

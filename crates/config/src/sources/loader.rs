@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::{
-    Document, Input, MAX_FILE_SIZE, MAX_PROPERTIES, Project, Sources, java_properties, profiles, yaml,
+    Document, Input, MAX_FILE_SIZE, MAX_PROPERTIES, Project, Sources, java_properties, json, profiles, yaml,
 };
 use crate::properties::Property;
 use crate::{Origin, Problem, Properties, Value};
@@ -197,8 +197,13 @@ impl Loader {
                 "save the file as UTF-8",
             ));
         }
-        let documents =
-            if is_properties { java_properties::parse(name, text) } else { yaml::parse(name, text) }?;
+        let documents = if is_properties {
+            java_properties::parse(name, text)?
+        } else if name.to_lowercase().ends_with(".json") {
+            vec![json::parse(name, "", text)?]
+        } else {
+            yaml::parse(name, text)?
+        };
         self.pass.parsed_documents += documents.len();
         self.pass.parsed_properties += documents.iter().map(Vec::len).sum::<usize>();
         if self.pass.parsed_documents > MAX_DOCUMENTS || self.pass.parsed_properties > MAX_PROPERTIES {

@@ -1,5 +1,7 @@
 //! YAML and `.properties` syntax.
 
+use tollgate_config::{Properties, Sources};
+
 use crate::{assert_problem, assert_reads, properties, texts, yaml};
 
 #[test]
@@ -111,4 +113,17 @@ fn a_value_knows_its_file_and_line() {
     ] {
         assert_eq!(sources.load().root().get("a.b").value().unwrap().origin().to_string(), origin);
     }
+}
+
+#[test]
+fn json_may_have_comments_and_keeps_its_numbers_and_lines() {
+    let json = "\u{feff}{\"a\": 1.10, // 注释\r\n\"b\": {\"c\": ['x', \"\\ud83d\\ude42\"],}, /* d: 1 */\n\"e\": null}";
+    let sources = Sources::new().text("app.json", json);
+    assert_reads(&sources, &[("a", "1.10"), ("d", "-"), ("e", "-")]);
+    let config = sources.load();
+    let values = config.root().get("b.c").values();
+    assert_eq!((texts(&values), values[0].origin().line()), (vec!["x".into(), "🙂".into()], Some(2)));
+    assert_problem(&Sources::new().text("app.json", "[1]").load(), &["not a map of settings"]);
+    assert_problem(&Properties::json("list", "rules", "[1,\n2 3]"), &["list:2", "not valid JSON"]);
+    assert_problem(&Properties::json("list", "rules", &("[".repeat(99) + &"]".repeat(99))), &["64 levels"]);
 }
