@@ -84,6 +84,7 @@ pub(crate) struct Compiled {
 /// What to follow, since a change in it outdates the table.
 pub(crate) struct Inputs {
     pub(crate) files: Vec<PathBuf>,
+    pub(crate) profiles: Vec<String>,
     pub(crate) documents: DocumentSettings,
     pub(crate) registry: RegistrySettings,
     pub(crate) wanted: Wanted,
@@ -194,7 +195,7 @@ impl Blueprint {
             .flat_map(Properties::problems)
             .collect();
         let files = [properties.files(), &context.files.take()].concat();
-        let inputs = Inputs { files, documents, registry, wanted };
+        let inputs = Inputs { files, profiles: properties.profiles().to_vec(), documents, registry, wanted };
         let is_native =
             context.own_routes.exists() && !context.listed_routes.exists() && !context.gateway.exists();
         let report = Report { problems, declarations, is_imported, is_native };

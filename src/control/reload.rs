@@ -44,8 +44,7 @@ impl Followed {
             let documents = if discovered.documents.is_empty() {
                 compiled.inputs.documents.clone()
             } else {
-                let of_files = DocumentSettings::read(&blueprint.sources.load().root());
-                published::choose(of_files, &compiled.inputs.documents)
+                published::choose(&blueprint.sources, &compiled.inputs)
             };
             (compiled, documents)
         });
@@ -153,6 +152,12 @@ impl Reloader {
         let is_blank = compiled.table.routes.all.is_empty() && !compiled.inputs.wanted.all;
         if is_blank && !matches!(cause, Cause::Signal) && !process.table.load().routes.all.is_empty() {
             return Err(Error::while_doing("drop every route")("send SIGHUP if that is meant"));
+        }
+        // A deleted document takes its token settings along, and leaves the routes that are elsewhere open.
+        let opens = compiled.table.authentication.is_none() && process.table.load().authentication.is_some();
+        let has_new_documents = self.sources.discovered.documents != self.sources.published.applied;
+        if opens && has_new_documents && !matches!(cause, Cause::Signal) {
+            return Err(Error::while_doing("stop verifying tokens")("send SIGHUP if that is meant"));
         }
         let followed = self.sources.services.followed();
         let adopted = self.sources.adopt(compiled).await;

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod budget;
+mod config_server;
 mod framing;
 mod grpc;
 mod http2;

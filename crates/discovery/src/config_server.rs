@@ -1,15 +1,16 @@
 //! Spring Cloud Config Server: its settings, and fetching an application's properties at intervals.
 
+mod environment;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Map, Value as Json};
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tollgate_config::{Node, Value};
 
+use self::environment::Environment;
 use crate::documents::{Document, Format, State};
 use crate::keys::{self, Secret, flag, text};
 use crate::outage::Outage;
@@ -17,13 +18,13 @@ use crate::server::{Server, basic_authorization, escaped};
 use crate::transport::Error;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
-/// The server has applied these, or Spring's client passes over them.
-const SPENT_KEYS: [&str; 3] = ["spring.config.activate", "spring.config.import", "spring.profiles"];
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ConfigServer {
     servers: Vec<Server>,
     application: String,
+    /// Those that the files activate. The answer for them may activate others.
+    pub(crate) first_profiles: String,
     profiles: String,
     /// The first that the server has counts. An empty one is its default.
     labels: Vec<String>,
@@ -34,18 +35,6 @@ pub(crate) struct ConfigServer {
     /// How often it is asked before the gateway starts without it, or gives up.
     attempts: u32,
     pub(crate) required: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Environment {
-    /// The strongest first.
-    property_sources: Vec<PropertySource>,
-}
-
-#[derive(Deserialize)]
-struct PropertySource {
-    source: Map<String, Json>,
 }
 
 impl ConfigServer {
@@ -84,12 +73,15 @@ impl ConfigServer {
             |(name, node): (String, Node<'_>)| Some((name, Secret(node.value()?.resolved()?.into())));
         let token = text(&node, "token").map(|token| ("x-config-token".into(), Secret(token)));
         let active = Some(root.properties().profiles().join(",")).filter(|active| !active.is_empty());
+        let named = text(&node, "profile").filter(|named| named != "default");
+        let profiles = named.or(active).unwrap_or("default".into());
         let server = Self {
             servers: read_servers(&node, &imported),
             application: text(&node, "name")
                 .or_else(|| text(root, "spring.application.name"))
                 .unwrap_or("application".into()),
-            profiles: text(&node, "profile").or(active).unwrap_or("default".into()),
+            first_profiles: profiles.clone(),
+            profiles,
             labels: text(&node, "label")
                 .unwrap_or_default()
                 .split(',')
@@ -110,7 +102,7 @@ impl ConfigServer {
     }
 
     pub(crate) fn name(&self) -> String {
-        format!("configserver:{}/{}", self.application, self.profiles)
+        format!("configserver:{}/{}", self.application, self.first_profiles)
     }
 
     pub(crate) async fn follow(self, state: watch::Sender<State>, asked: Arc<Notify>) {
@@ -168,26 +160,24 @@ impl ConfigServer {
         None
     }
 
-    /// Each property source becomes one YAML document, so that a stronger one replaces a list, as in Spring.
+    /// Like Spring's client, it asks first for what may activate profiles, and then for those profiles.
     async fn fetch(&self, server: &Server, label: &str) -> Result<String, Error> {
-        let parts = [&*self.application, &self.profiles, label].into_iter().filter(|part| !part.is_empty());
+        let first = self.fetch_for(&self.first_profiles, server, label).await?;
+        let second = match self.profiles == self.first_profiles {
+            true => None,
+            false => Some(self.fetch_for(&self.profiles, server, label).await?),
+        };
+        Ok(environment::to_yaml(&first, &self.first_profiles, second.as_ref()))
+    }
+
+    async fn fetch_for(&self, profiles: &str, server: &Server, label: &str) -> Result<Environment, Error> {
+        let parts = [&*self.application, profiles, label].into_iter().filter(|part| !part.is_empty());
         let request = server
             .get(&String::from_iter(parts.map(|part| format!("/{}", escaped(&part.replace('/', "(_)"))))));
         let request =
             self.headers.iter().fold(request, |request, (name, Secret(value))| request.header(name, value));
         let answer = server.address.fetch(request, String::new(), self.timeout).await?;
-        let environment: Environment =
-            serde_json::from_slice(&answer).map_err(|_| Error::Unreadable("it has no property sources"))?;
-        let document = |PropertySource { mut source }| {
-            source.retain(|key, _| !SPENT_KEYS.iter().any(|spent| key.starts_with(spent)));
-            // So the server names what it could not decrypt. Whoever reads such a secret reports it.
-            let restore = |(key, value): (String, Json)| match key.strip_prefix("invalid.") {
-                Some(key) if value == "<n/a>" => (key.into(), "{cipher}".into()),
-                _ => (key, value),
-            };
-            format!("---\n{:#}\n", Json::from_iter(source.into_iter().map(restore)))
-        };
-        Ok(environment.property_sources.into_iter().rev().map(document).collect())
+        serde_json::from_slice(&answer).map_err(|_| Error::Unreadable("it has no property sources"))
     }
 }
 

@@ -109,6 +109,15 @@ impl DocumentSettings {
         self.config_server.iter().map(ConfigServer::name).chain(in_nacos.map(Location::name)).collect()
     }
 
+    /// For settings that were read under profiles which documents have activated. `of_files` were read without
+    /// documents, and say what a Config Server is asked for first.
+    pub fn after(mut self, of_files: &Self) -> Self {
+        if let (Some(server), Some(first)) = (&mut self.config_server, &of_files.config_server) {
+            server.first_profiles.clone_from(&first.first_profiles);
+        }
+        self
+    }
+
     /// Whether an import lacks `optional:`, so that nothing should be served until its server has answered.
     pub fn is_required(&self) -> bool {
         self.needs_nacos() || self.needs_config_server()
