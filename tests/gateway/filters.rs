@@ -13,6 +13,7 @@ mod paths;
 mod redis_lookup;
 mod resilience;
 mod script_bounds;
+mod script_names;
 mod scripts;
 mod second_file;
 mod sources;

@@ -51,8 +51,8 @@ fn compile(name: &str, node: &Node<'_>, context: &Context<'_>) -> Option<Arc<Scr
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&source);
     let identity = format!("{name} {place} {}", source.escape_ascii());
     let script = Script::new(name, place, source.into(), context.state.get("scripts", Memo::new));
-    let script =
-        script.map_err(|why| written.error(format!("the script {name} does not load: {why}"), "")).ok()?;
+    let report = |why: &String| written.error(format!("the script {name} does not load: {why}"), "");
+    let script = script.map_err(|mistakes| mistakes.iter().for_each(report)).ok()?;
     // An unchanged script keeps its machines through a reload.
     Some(context.state.get(&identity, || script))
 }

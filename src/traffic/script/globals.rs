@@ -47,6 +47,10 @@ impl Globals {
         Ok(Self { shared, redirection, own, read_own })
     }
 
+    pub(super) fn shared(&self) -> &Table {
+        &self.shared
+    }
+
     pub(super) fn enter(&self, own: Option<Table>) -> mlua::Result<()> {
         own.as_ref().map(|_| self.redirection.raw_set("__index", &self.read_own)).transpose()?;
         self.own.replace(own);

@@ -21,7 +21,7 @@ pub(super) const OUT_OF_MEMORY: &str = "it used more than 64 MB of memory";
 /// It carries over the waits of a call.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Use {
-    cpu: Duration,
+    pub(super) cpu: Duration,
     written: usize,
 }
 
@@ -42,7 +42,7 @@ pub(super) fn meter_of(lua: &Lua) -> mlua::Result<Rc<Meter>> {
         .ok_or_else(|| Error::runtime("the machine has no meter"))
 }
 
-fn cpu_time() -> Duration {
+pub(super) fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 

@@ -11,9 +11,11 @@ use mlua::{
 use tokio::time::{Instant, timeout_at};
 
 use super::globals::{Globals, inheriting};
+use super::lint::{HOOKS, Provided};
 use super::message::{self, Current};
-use super::meter::{MAX_MEMORY, Meter, OUT_OF_MEMORY, Use};
+use super::meter::{MAX_MEMORY, Meter, OUT_OF_MEMORY, Use, cpu_time};
 use super::outside::Outside;
+use super::turns::{Progress, Turns};
 use super::{Script, library};
 use crate::traffic::filter::Arguments;
 use crate::traffic::message::{Request, Response, Stop};
@@ -35,6 +37,8 @@ pub(super) enum Hook {
 pub(super) enum Interruption {
     Error(Error),
     Stop(Stop),
+    /// It waited too long for its turn on the worker.
+    NoTurn,
     /// A dry run has come to an outside call.
     WouldCall(String),
 }
@@ -49,6 +53,7 @@ pub(super) struct Vm {
     hooks: [Option<Function>; 2],
     request: Table,
     response: Table,
+    library: Table,
     globals: Globals,
     current: Rc<RefCell<Current>>,
     meter: Rc<Meter>,
@@ -95,14 +100,29 @@ impl Vm {
         let top_level = chunk.set_environment(environment.clone()).into_function()?;
         meter.start(Use::default());
         top_level.call::<()>(())?;
-        let hooks: [Option<Function>; 2] =
-            [environment.raw_get("on_request")?, environment.raw_get("on_response")?];
+        let hooks: [Option<Function>; 2] = [environment.raw_get(HOOKS[0])?, environment.raw_get(HOOKS[1])?];
         if hooks.iter().all(Option::is_none) {
             return Err(Error::runtime("it defines neither on_request nor on_response as a global function"));
         }
         let (globals, (spare_thread, is_exhausted)) =
-            (Globals::take_over(&lua, &environment, library)?, Default::default());
-        Ok(Self { hooks, request, response, globals, current, meter, spare_thread, is_exhausted, lua })
+            (Globals::take_over(&lua, &environment, library.clone())?, Default::default());
+        Ok(Self {
+            hooks,
+            request,
+            response,
+            library,
+            globals,
+            current,
+            meter,
+            spare_thread,
+            is_exhausted,
+            lua,
+        })
+    }
+
+    pub(super) fn provided(&self) -> Provided<'_> {
+        let Self { library, request, response, globals, .. } = self;
+        Provided { library, request, response, defined: globals.shared() }
     }
 
     pub(super) fn has(&self, hook: Hook) -> bool {
@@ -118,6 +138,7 @@ impl Vm {
 /// One request's calls of a script.
 pub(super) struct Run<'a> {
     vm: &'a Vm,
+    turns: &'a Rc<Turns>,
     arguments: &'a Arguments,
     outside: Outside<'a>,
     globals: Option<Table>,
@@ -125,10 +146,16 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(vm: &'a Vm, arguments: &'a Arguments, outside: Outside<'a>) -> Self {
-        Self { vm, arguments, outside, globals: None, used: Use::default() }
+    pub(super) fn new(
+        vm: &'a Vm,
+        turns: &'a Rc<Turns>,
+        arguments: &'a Arguments,
+        outside: Outside<'a>,
+    ) -> Self {
+        Self { vm, turns, arguments, outside, globals: None, used: Use::default() }
     }
 
+    /// The hook for requests runs in a turn that the caller has waited for.
     pub(super) async fn call(
         &mut self,
         hook: Hook,
@@ -138,7 +165,9 @@ impl<'a> Run<'a> {
         let vm = self.vm;
         let outcome = self.run_to_end(hook, request, response).await;
         if matches!(&outcome, Err(Interruption::Error(error)) if is_out_of_memory(error)) {
+            let began = cpu_time();
             vm.is_exhausted.set(vm.lua.gc_collect().is_err() || vm.lua.used_memory() > MAX_MEMORY / 2);
+            self.turns.charge(request.client_ip(), cpu_time().saturating_sub(began));
         }
         outcome
     }
@@ -151,6 +180,9 @@ impl<'a> Run<'a> {
     ) -> Result<(), Interruption> {
         let (vm, lua) = (self.vm, &self.vm.lua);
         let Some(function) = vm.hooks[hook as usize].clone() else { return Ok(()) };
+        if matches!(hook, Hook::Response) {
+            self.wait_for_turn(request).await?;
+        }
         let thread = match vm.spare_thread.take() {
             Some(thread) => thread.reset(function).map(|()| thread)?,
             None => lua.create_thread(function)?,
@@ -178,8 +210,16 @@ impl<'a> Run<'a> {
                 }
                 Err(other) => return Err(other),
             };
+            self.wait_for_turn(request).await?;
         }
         Err(Error::runtime("it made more than 100 outside calls").into())
+    }
+
+    async fn wait_for_turn(&self, request: &Request) -> Result<(), Interruption> {
+        if self.outside.next.is_live() {
+            self.turns.wait(request, Progress::Begun).await.map_err(|_| Interruption::NoTurn)?;
+        }
+        Ok(())
     }
 
     /// The messages are lent to the machine only while the script runs, so one set of objects serves all requests.
@@ -195,8 +235,9 @@ impl<'a> Run<'a> {
         current.borrow_mut().swap(request, response, self.outside.next.route_id());
         meter.start(self.used);
         let output = thread.resume(input);
-        self.used = meter.stop();
+        let before = std::mem::replace(&mut self.used, meter.stop());
         current.borrow_mut().swap(request, response, "");
+        self.turns.charge(request.client_ip(), self.used.cpu.saturating_sub(before.cpu));
         self.globals = globals.leave()?;
         match (meter.passed(), output) {
             (Some(OUT_OF_MEMORY), _) => Err(Error::MemoryError(String::new())),

@@ -54,7 +54,7 @@ function on_request()
   for _, name in {'io', 'require', 'package', 'load', 'loadstring', 'loadfile', 'dofile', 'debug', 'getfenv', 'coroutine'} do
     assert(_G[name] == nil, name)
   end
-  assert(not (os.execute or os.getenv or os.exit or os.remove) and os.time() > 0 and not seen)
+  assert(not (os['execute'] or os['getenv'] or os['exit'] or os['remove']) and os.time() > 0 and not seen)
   seen = true
 end";
     let gateway = Tollgate::start(&(idle_route("S") + &script(code) + "tollgate.workers: 1"));
@@ -93,4 +93,23 @@ resilience4j.circuitbreaker.configs.default: {slidingWindowSize: 2, minimumNumbe
         &(routes.to_owned() + &script("function on_request(r) json.decode(r:query('a')) end")),
     );
     assert_eq!((gateway.get("/?a=x").statuses(4), gateway.get("/?a=1").status()), (vec![500; 4], 201));
+}
+
+#[test]
+fn a_flood_of_slow_hooks_is_refused_while_others_are_served() {
+    let routes = "tollgate.workers: 1
+tollgate.scripts.Cheap.code: function on_request() end
+spring.cloud.gateway.routes:
+  - {uri: 'no://op', predicates: [Path=/trim], filters: [S]}
+  - {uri: 'no://op', predicates: [Path=/cheap], filters: [Cheap]}
+  - {uri: 'no://op', predicates: [Path=/plain]}
+";
+    let code = "function on_request(request) (request:header('x-name') or ''):match('^%s*(.-)%s*$') end";
+    let gateway = Tollgate::start(&(routes.to_owned() + &script(code)));
+    let slow = format!("GET /trim HTTP/1.1\r\nHost: a\r\nx-name: a{}b\r\n\r\n", " ".repeat(7000));
+    let mut flood: Vec<_> = (0..300).map(|_| wire::Wire::open(gateway.port, &slow)).collect();
+    assert_eq!(["/plain", "/cheap", "/trim"].map(|path| gateway.get(path).statuses(2)), [[200; 2]; 3]);
+    let refused = flood.iter_mut().map(wire::Wire::status).filter(|&status| status == 503).count();
+    assert!(refused > 0);
+    gateway.await_log("the script S needs more time than its worker has");
 }
