@@ -147,8 +147,12 @@ pub(crate) fn readings(path: &str) -> SmallVec<[Segments<'_>; 1]> {
     if !path.contains('%') {
         return readings;
     }
-    // Parameters that were not escaped are dropped in every reading.
     let mut texts = vec![segments(path).join("/")];
+    // Plain parameters are dropped in every reading, unless they hide steps from a server that decodes first.
+    let mut parameters = path.split('/').filter_map(|segment| Some(segment.split_once(';')?.1));
+    if parameters.any(|text| percent_decoded(text.as_bytes()).contains(['/', '\\'])) {
+        texts.push(percent_decoded(path.trim_start_matches('/').as_bytes()).into_owned());
+    }
     let steps: [fn(&str) -> String; 3] = [
         |text| text.replace('\\', "/"),
         |text| text.split('/').map(without_parameters).collect::<Vec<_>>().join("/"),
@@ -177,7 +181,7 @@ mod tests {
         assert_eq!(read("/a;x=1/b/"), ["a|b|"]);
         assert_eq!(read("/a;x=1/b%20c"), ["a|b c"]);
         assert_eq!(read("/a/..%2Fb"), ["a|../b", "a|..|b", "b"]);
-        for path in ["/a/..%5Cb", "/a/..%3B/b", "/b%3Bx"] {
+        for path in ["/a/..%5Cb", "/a/..%3B/b", "/a/x;%2f..%2f..%2fb", "/b%3Bx"] {
             assert!(read(path).contains(&"b".into()), "{path}");
         }
     }

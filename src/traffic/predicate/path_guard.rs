@@ -106,12 +106,17 @@ mod tests {
 
     #[test]
     fn no_server_is_reached_past_a_restriction_or_outside_an_exemption() {
-        let pieces = ["/", "/", "a", "a", "A", "b", "..", "%2F", "%5C", "%3B", "%252F", "%252e", "/a/"];
+        let pieces = [
+            "/", "/", "a", "a", "A", "b", "..", "%2F", "%5C", "%3B", "%252F", "%252e", "/a/", "b;%2F",
+            "%2F..%2F",
+        ];
         let (guard, mut rng) = (PathGuard::parse("/a/**").unwrap(), fastrand::Rng::with_seed(22));
         let (mut restricted, mut exempt) = (0, 0);
         for _ in 0..20_000 {
-            let sent: String =
-                ["/"].into_iter().chain((0..rng.usize(1..7)).map(|_| pieces[rng.usize(..13)])).collect();
+            let sent: String = ["/"]
+                .into_iter()
+                .chain((0..rng.usize(1..7)).map(|_| pieces[rng.usize(..pieces.len())]))
+                .collect();
             let Ok(path) = normalise(&sent) else { continue };
             let steps = served(&path, [(); 3].map(|()| rng.bool()));
             let first = steps.first().map_or("", String::as_str);
