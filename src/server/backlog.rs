@@ -17,9 +17,8 @@ use hyper::body::Incoming;
 
 use crate::traffic::message::{Body, Budget, Failure, Reservation};
 
-/// What a client may send ahead of its upstream. One stalled upload leaves room for the others.
+/// What a client may send ahead of its upstream.
 pub(super) const STREAM_WINDOW: u32 = 256 << 10;
-pub(super) const CONNECTION_WINDOW: u32 = 8 * STREAM_WINDOW;
 /// As much as an HTTP/1.1 connection reads ahead, which is not counted either.
 const UNCOUNTED: usize = 16 << 10;
 
@@ -98,7 +97,7 @@ impl Backlog {
     fn room(&self, counts: impl Fn(&Upload) -> bool) -> usize {
         let uploads = self.uploads.borrow();
         let room = uploads.iter().filter_map(Weak::upgrade).filter(|it| counts(it)).map(|it| it.room());
-        room.sum::<usize>().min(CONNECTION_WINDOW as usize)
+        room.sum()
     }
 
     /// Gives back the part of the budget that no body can be holding.

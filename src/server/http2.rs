@@ -18,11 +18,14 @@ use hyper_util::rt::TokioIo;
 use tokio::time::sleep;
 
 use super::activity::Order;
-use super::backlog::{Backlog, CONNECTION_WINDOW, STREAM_WINDOW, Upload};
+use super::backlog::{Backlog, STREAM_WINDOW, Upload};
 use super::connection::{Client, Stream};
 use super::outgoing::Outgoing;
 use super::reply;
 use crate::traffic::message::{Body, PIECE};
+
+/// The largest that HTTP/2 allows.
+const MAX_WINDOW: u32 = (1 << 31) - 1;
 
 pub(super) async fn serve(stream: impl Stream, client: &Rc<Client>) {
     let backlog = Backlog::new(client.worker.table().bounds.budget, client.peer.address.ip());
@@ -88,7 +91,8 @@ fn builder(client: &Client) -> Builder<Streams> {
         .max_pending_accept_reset_streams(bounds.max_resets)
         .max_header_list_size(bounds.head_room().try_into().unwrap_or(u32::MAX))
         .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW)
+        // With less, uploads that wait could take the window of the one that they are waiting for.
+        .initial_connection_window_size(bounds.max_streams.saturating_mul(STREAM_WINDOW).min(MAX_WINDOW))
         .max_send_buf_size(PIECE);
     builder
 }

@@ -111,3 +111,14 @@ tollgate.limits.one: {concurrency: 1, over-limit: queue, max-wait: 1m}\n";
     assert!(std::iter::from_fn(next).filter(|status| *status == 200).count() >= 4);
     node.await_metric("tollgate_buffered_bytes 0");
 }
+
+#[test]
+fn http2_uploads_that_wait_leave_a_window_for_the_one_whose_turn_it_is() {
+    let (upstream, limit) =
+        (Upstream::start(), "tollgate.limits.one: {concurrency: 1, over-limit: queue, max-wait: 1m}");
+    let gateway = Tollgate::start(&(route_to(&upstream.url(), "Limit=one") + limit));
+    let client = super::http2_client::Http2::connect(gateway.port);
+    let mut uploads = [(); 12].map(|()| client.start("POST", "/a", &[("x-size", "1")]));
+    uploads.iter_mut().rev().for_each(|(_, body)| body.send_data(vec![b'x'; 600_000].into(), true).unwrap());
+    assert_eq!(uploads.map(|(response, _body)| client.wait(response).unwrap().status().as_u16()), [200; 12]);
+}
