@@ -122,6 +122,10 @@ impl Charge {
             let allowance = self.tier().map_or(0, |tier| tier.limit.capacity());
             metering.add_use(key, self.time, Use::between(0, self.cost, allowance));
         }
+        // No request was refused, so it must not count toward a ban.
+        if self.outcome == Outcome::Refused {
+            self.outcome = Outcome::Void;
+        }
     }
 
     /// Keeps it out of the key's use, though it stays exempt.

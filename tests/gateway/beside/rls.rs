@@ -265,3 +265,11 @@ fn a_call_charges_a_bucket_once_and_an_ipv6_client_has_one() {
     assert_eq!(statuses(&call(0)), [(Fine, 9); 3]);
     assert_eq!((1..20).filter(|number| call(*number).overall_code() == Fine).count(), 9);
 }
+
+#[test]
+fn a_report_that_does_not_fit_is_no_refusal() {
+    let node = start("", &format!("{BUDGET}, rls.hits: counted}}"));
+    (0..3).for_each(|_| _ = ask(&node, 0, &[stating(600, "user=ann")]));
+    await_use(&node, 1800);
+    assert_eq!(node.metric(r#"tollgate_decisions_total{limit="b",outcome="refused"}"#), 0);
+}
