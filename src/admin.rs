@@ -37,10 +37,10 @@ pub(crate) use self::guard::Tokens;
 use self::handover::Handover;
 use self::problem::Problem;
 pub(crate) use self::settings::AdminSettings;
-use crate::base::stats::exposition::METRICS_TYPE;
+use crate::limiting::RequestLimit;
 use crate::node::metrics::render_metrics;
 use crate::node::process::Process;
-use crate::traffic::limiting::RequestLimit;
+use crate::telemetry::stats::exposition::METRICS_TYPE;
 
 const MAX_BODY: usize = 64 << 10;
 

@@ -10,13 +10,13 @@ use std::sync::Arc;
 use tollgate_config::Call;
 
 pub use self::route::{RequestRateLimiter, Route};
-use crate::base::log;
 use crate::compile::Blueprint;
 use crate::control::{Error, Running};
+use crate::filter::{Arguments, Filter};
+use crate::key::KeyResolver;
+use crate::predicate::Predicate;
 use crate::routing::builtin::RateLimiter;
-use crate::traffic::filter::{Arguments, Filter};
-use crate::traffic::key::KeyResolver;
-use crate::traffic::predicate::Predicate;
+use crate::telemetry::log;
 
 /// A gateway's configuration: files, routes in code, and your own extensions, in any mix.
 ///

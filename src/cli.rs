@@ -13,9 +13,9 @@ use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use crate::base::log;
 use crate::builder::Gateway;
 use crate::compile::{Compiled, Discovered, Purpose};
+use crate::telemetry::log;
 
 /// An error is printed as it is, and makes the exit status 1.
 type Exit = Result<ExitCode, Box<dyn Error>>;

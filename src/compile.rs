@@ -21,26 +21,26 @@ use tollgate_discovery::{Catalog, Document, DocumentSettings, Format, RegistrySe
 use self::routes::RouteReader;
 use self::sentinel::SentinelRules;
 pub(crate) use self::settings::Settings;
-use crate::base::log::LogSettings;
-use crate::base::redis;
-use crate::base::setting::{Context, flag};
-use crate::base::state::NamedState;
-use crate::base::tls;
-use crate::base::trace::Tracer;
+use crate::auth;
+use crate::auth::Authentication;
+use crate::auth::access::Access;
+use crate::compression::Compression;
+use crate::cors::CorsRules;
+use crate::errors::Errors;
 use crate::limit::Meter;
+use crate::limiting::RequestLimit;
+use crate::message::Trust;
+use crate::predicate::PredicateReader;
+use crate::redis;
 use crate::routing::builtin::{Beans, FilterReader};
 use crate::routing::route::Routes;
 use crate::routing::table::{Actuator, ActuatorPort, Bounds, MetricSettings, Overload, Table};
-use crate::traffic::access::Access;
-use crate::traffic::auth;
-use crate::traffic::auth::Authentication;
-use crate::traffic::compression::Compression;
-use crate::traffic::cors::CorsRules;
-use crate::traffic::errors::Errors;
-use crate::traffic::limiting::RequestLimit;
-use crate::traffic::message::Trust;
-use crate::traffic::predicate::PredicateReader;
-use crate::traffic::upstream::{Client, Service};
+use crate::setting::NamedState;
+use crate::setting::{Context, flag};
+use crate::telemetry::log::LogSettings;
+use crate::telemetry::trace::Tracer;
+use crate::tls;
+use crate::upstream::{Client, Service};
 
 /// Where a gateway's configuration comes from.
 #[derive(Clone, Default)]

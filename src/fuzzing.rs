@@ -8,12 +8,12 @@ use tollgate_config::Sources;
 
 use crate::builder::Gateway;
 use crate::compile::{Compiled, Discovered, Purpose};
+use crate::key::Template;
+use crate::limiting::WrittenRate;
+use crate::message::{Body, Peer, Request, path};
+use crate::predicate::PathPattern;
 use crate::replay::Parser;
-use crate::traffic::key::Template;
-use crate::traffic::limiting::WrittenRate;
-use crate::traffic::message::{Body, Peer, Request, path};
-use crate::traffic::predicate::PathPattern;
-use crate::traffic::upstream::http1::{HeadParser, Piece};
+use crate::upstream::http1::{HeadParser, Piece};
 
 fn halves(text: &str) -> (&str, &str) {
     text.split_once('\t').unwrap_or((text, "/a/b"))

@@ -19,11 +19,47 @@
 //! ```
 
 // Each imports only those above it; see docs/architecture.md.
-mod base;
+mod java_regex;
+
+mod memo;
+
+mod setting;
+
+mod telemetry;
+
+mod tls;
+
+mod redis;
 
 mod limit;
 
-mod traffic;
+mod message;
+
+mod predicate;
+
+mod key;
+
+mod page;
+
+mod cors;
+
+mod upstream;
+
+mod auth;
+
+mod cache;
+
+mod compression;
+
+mod errors;
+
+mod security_headers;
+
+mod limiting;
+
+mod filter;
+
+mod script;
 
 mod routing;
 
@@ -50,9 +86,9 @@ pub mod fuzzing;
 pub use async_trait::async_trait;
 pub use builder::{Gateway, RequestRateLimiter, Route};
 pub use control::{Error, Running};
+pub use filter::{Arguments, Filter, Next};
 pub use http;
+pub use key::KeyResolver;
+pub use message::{Body, Request, Response, Stop};
+pub use predicate::Predicate;
 pub use routing::builtin::{RateLimiter, Verdict};
-pub use traffic::filter::{Arguments, Filter, Next};
-pub use traffic::key::KeyResolver;
-pub use traffic::message::{Body, Request, Response, Stop};
-pub use traffic::predicate::Predicate;

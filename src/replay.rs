@@ -31,10 +31,10 @@ use self::reader::Reader;
 pub(crate) use self::summary::{LimitSummary, Summary};
 use crate::compile::Compiled;
 use crate::limit::Ledger;
+use crate::message::{Peer, Request, Survey};
 use crate::routing::dry_run;
 use crate::routing::dry_run::{LogFormat, LogGaps, LoggedRequest};
 use crate::routing::table::Table;
-use crate::traffic::message::{Peer, Request, Survey};
 
 /// With more requests in flight than this, the one that ends next ends at once.
 const MAX_IN_FLIGHT: usize = 200_000;

@@ -15,12 +15,12 @@ use serde_json::{Value, json};
 
 use super::listener;
 use super::overview::store_health;
-use crate::base::stats::exposition::METRICS_TYPE;
+use crate::message::{Body, Failure, Peer, Request, Response, Stop, new_request_id};
 use crate::node::metrics::render_metrics;
 use crate::node::process::Process;
 use crate::routing::route::Route;
 use crate::routing::table::{Actuator, Endpoint, Table};
-use crate::traffic::message::{Body, Failure, Peer, Request, Response, Stop, new_request_id};
+use crate::telemetry::stats::exposition::METRICS_TYPE;
 
 /// For a request that the actuator has admitted.
 pub(crate) fn answer(request: &Request, process: &Process, table: &Table) -> Result<Response, Stop> {

@@ -14,8 +14,8 @@ use tollgate_limit::StoreError;
 use super::{Answer, Node, Problem, find_limit, milliseconds};
 use crate::fleet::Item;
 use crate::limit::{self, Charge, Outcome, Queueing};
+use crate::limiting::Ask;
 use crate::node::process::Process;
-use crate::traffic::limiting::Ask;
 
 const MAX_CLAIMS: usize = 32;
 const LONGEST_ON_RECEIPT: usize = 512;

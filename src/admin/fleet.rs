@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 use super::{Answer, Node, hundredths};
 use crate::fleet::{Counts, Report};
+use crate::key::Template;
 use crate::limit::Outcome;
+use crate::limiting::RequestLimit;
 use crate::node::process::Process;
-use crate::traffic::key::Template;
-use crate::traffic::limiting::RequestLimit;
 
 #[derive(Deserialize)]
 pub(super) struct Selection {

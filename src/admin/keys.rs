@@ -16,8 +16,8 @@ use super::overrides::{self, Options, Order, check_reason};
 use super::{Answer, Node, Problem, find_limit, milliseconds};
 use crate::fleet::{Change, Entry, Id, Kind};
 use crate::limit::{self, Level, Metering, Policy, TierChoice, Use, short_key};
+use crate::limiting::RequestLimit;
 use crate::node::process::Process;
-use crate::traffic::limiting::RequestLimit;
 
 /// The bucket that a request to the API names.
 pub(super) struct Bucket {

@@ -17,8 +17,8 @@ use tollgate_config::parse_duration;
 use super::{Answer, Node, Problem, find_limit, timestamp};
 use crate::fleet::{Change, Entry, Id, Kind};
 use crate::limit::short_key;
+use crate::limiting::{RequestLimit, Terms};
 use crate::node::process::Process;
-use crate::traffic::limiting::{RequestLimit, Terms};
 
 const LONGEST_REASON: usize = 200;
 const LONGEST_TTL: Duration = Duration::from_secs(3650 * 86_400);

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use tollgate_config::{Node, Value};
 
 use super::guard::{Token, Tokens};
-use crate::base::setting::parse_listen_address;
+use crate::setting::parse_listen_address;
 
 pub(crate) struct AdminSettings {
     pub(crate) address: SocketAddr,

@@ -15,8 +15,8 @@ use tollgate_limit::StoreError;
 use super::decide::begin_decision;
 use super::{Answer, Node, Problem, find_limit};
 use crate::fleet::{Item, Redeemed};
+use crate::limiting::{Ask, Booking};
 use crate::node::process::Process;
-use crate::traffic::limiting::{Ask, Booking};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 

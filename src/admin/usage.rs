@@ -17,8 +17,8 @@ use serde_json::{Value, json};
 
 use super::{Node, Problem, find_limit, timestamp};
 use crate::fleet::{Cursor, Page};
-use crate::traffic::limiting::AlgorithmKind;
-use crate::traffic::message::path::RESERVED;
+use crate::limiting::AlgorithmKind;
+use crate::message::path::RESERVED;
 
 #[derive(Deserialize)]
 pub(super) struct Selection {

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::compile::Blueprint;
+use crate::filter::Filter;
+use crate::key::KeyResolver;
+use crate::predicate::Predicate;
 use crate::routing::builtin::RateLimiter;
-use crate::traffic::filter::Filter;
-use crate::traffic::key::KeyResolver;
-use crate::traffic::predicate::Predicate;
 
 /// One route: its predicates must all hold, and its filters run in the order in which they are added.
 #[must_use]

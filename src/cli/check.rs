@@ -12,11 +12,11 @@ use tollgate_config::{Origin, Problem, Severity};
 use super::{Configuration, Exit, import, printable};
 use crate::builder::Gateway;
 use crate::compile::{Compiled, Purpose};
+use crate::errors::Errors;
+use crate::filter::{FilterStep, Step};
+use crate::limiting::RequestLimit;
 use crate::routing::route::Route;
-use crate::traffic::errors::Errors;
-use crate::traffic::filter::{FilterStep, Step};
-use crate::traffic::limiting::RequestLimit;
-use crate::traffic::upstream::Target;
+use crate::upstream::Target;
 
 const REMINDER: &str = "Java global filters and security rules appear in no file: `tollgate import` finds each \
                         GlobalFilter, WebFilter and SecurityWebFilterChain in the code that this replaces.";

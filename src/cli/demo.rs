@@ -9,10 +9,10 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::Exit;
-use crate::base::log;
 use crate::builder::Gateway;
 use crate::builder::Route;
 use crate::control::Running;
+use crate::telemetry::log;
 
 const USUAL_PORT: u16 = 8080;
 const USUAL_ADMIN_PORT: u16 = 9090;

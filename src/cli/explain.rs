@@ -12,9 +12,9 @@ use serde_json::json;
 
 use super::{Configuration, Exit, printable};
 use crate::builder::Gateway;
+use crate::message::path::ILLEGAL_IN_PATH;
+use crate::message::{Body, Peer, header_value};
 use crate::routing::dry_run;
-use crate::traffic::message::path::ILLEGAL_IN_PATH;
-use crate::traffic::message::{Body, Peer, header_value};
 
 #[derive(Args)]
 pub(super) struct Options {

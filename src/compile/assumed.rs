@@ -2,7 +2,7 @@
 
 use tollgate_config::{Condition, Node, Properties};
 
-use crate::base::setting::flag;
+use crate::setting::flag;
 
 pub(super) fn check(properties: &Properties) {
     for entry in properties.root().get("tollgate.project.assumed").list() {

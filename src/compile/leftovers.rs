@@ -3,9 +3,9 @@
 use tollgate_config::{Node, Problem, Value};
 
 use super::unread;
-use crate::base::setting::{Context, flag};
 use crate::routing::builtin::{Defaults, FilterReader, Scope};
 use crate::routing::route::Routes;
+use crate::setting::{Context, flag};
 
 /// Spring's settings that only tune or debug its own machinery.
 const NETTY_ONLY: [&str; 12] = [

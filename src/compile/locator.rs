@@ -6,8 +6,8 @@ use indexmap::IndexSet;
 use tollgate_config::{Node, Properties, Value};
 use tollgate_discovery::Catalog;
 
-use crate::base::setting::{Context, flag};
-use crate::traffic::upstream::ServiceReader;
+use crate::setting::{Context, flag};
+use crate::upstream::ServiceReader;
 
 const DEFAULT_PREFIX: &str = "ReactiveCompositeDiscoveryClient_";
 

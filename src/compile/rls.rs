@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 
 use crate::admin::Tokens;
-use crate::base::setting::{Context, flag, parse_listen_address};
+use crate::setting::{Context, flag, parse_listen_address};
 
 #[derive(Clone, Copy)]
 pub(crate) struct RlsSettings {

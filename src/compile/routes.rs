@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use sha2::{Digest, Sha256};
 use tollgate_config::{Call, Node, Value};
 
-use crate::base::setting::{Context, flag, list_with_warning};
-use crate::base::stats::timer::Timer;
+use crate::cors::CorsRules;
+use crate::predicate::{Conditions, PredicateReader, Role};
 use crate::routing::builtin::{Defaults, FilterReader, Scope};
 use crate::routing::route::{Route, Routes};
-use crate::traffic::cors::CorsRules;
-use crate::traffic::predicate::{Conditions, PredicateReader, Role};
-use crate::traffic::upstream::{Target, Timeouts, without_login};
+use crate::setting::{Context, flag, list_with_warning};
+use crate::telemetry::stats::timer::Timer;
+use crate::upstream::{Target, Timeouts, without_login};
 
 pub(super) struct RouteReader<'c, 'a> {
     context: &'c Context<'a>,

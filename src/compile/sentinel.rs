@@ -11,11 +11,11 @@ use tollgate_config::{Node, Properties};
 use tollgate_discovery::Document;
 
 use self::api::Apis;
-use crate::base::setting::{Context, flag, parse_status};
+use crate::limiting::{HeaderStyle, LimitReader, RequestLimit, Treatment};
+use crate::page::Page;
 use crate::routing::builtin::LeadingLimit;
 use crate::routing::route::Routes;
-use crate::traffic::limiting::{HeaderStyle, LimitReader, RequestLimit, Treatment};
-use crate::traffic::page::Page;
+use crate::setting::{Context, flag, parse_status};
 
 const USUAL_BODY: &str = r#"{"code":429,"message":"Blocked by Sentinel: ParamFlowException"}"#;
 

@@ -7,11 +7,11 @@ use std::num::NonZero;
 use super::rls::RlsSettings;
 use super::store::StoreSettings;
 use crate::admin::AdminSettings;
-use crate::base::java_regex::JavaRegex;
-use crate::base::setting::{Context, flag, parse_listen_address, parse_network};
+use crate::java_regex::JavaRegex;
+use crate::limiting::Layout;
+use crate::message::Trust;
 use crate::routing::access_log::AccessLogSettings;
-use crate::traffic::limiting::Layout;
-use crate::traffic::message::Trust;
+use crate::setting::{Context, flag, parse_listen_address, parse_network};
 
 const NEED_A_RESTART: &[&str] = &[
     "server.port",

@@ -7,11 +7,11 @@ use std::time::Duration;
 use tollgate_config::Problem;
 use tollgate_limit::{OnFailure, RedisOptions, Store, StoreBuilder, StoreError};
 
-use crate::base::redis::{prefix, read_options, section};
-use crate::base::setting::{Context, flag};
+use crate::limiting::{Layout, read_on_failure};
 use crate::node::process::store::StoreWatch;
+use crate::redis::{prefix, read_options, section};
 use crate::routing::access_log::LogClock;
-use crate::traffic::limiting::{Layout, read_on_failure};
+use crate::setting::{Context, flag};
 
 pub(crate) struct StoreSettings {
     /// `None` is memory.

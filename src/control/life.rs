@@ -25,7 +25,7 @@ use crate::node::traces::{keep_sending_spans, send_last_spans};
 use crate::routing::access_log::AccessLogSettings;
 use crate::routing::table::ActuatorPort;
 use crate::server::{self, Server, Workers};
-use crate::traffic::upstream::monitor_instances;
+use crate::upstream::monitor_instances;
 
 const BEAT_EVERY: Duration = Duration::from_millis(500);
 /// What the other workers get, once to finish their requests and once to cut them off, when the node has failed.

@@ -12,7 +12,7 @@ use tollgate_limit::{Claim, OnFailure, Outcome};
 use super::follow::BATCH;
 use super::{Entry, Fleet, Id, Kind};
 use crate::limit::{Ban, Metering};
-use crate::traffic::limiting::Terms;
+use crate::limiting::Terms;
 
 const COUNT_EVERY: Duration = Duration::from_millis(100);
 

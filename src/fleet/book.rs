@@ -8,8 +8,8 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
 use crate::limit::TierChoice;
+use crate::limiting::{Grant, InForce, KeyOverride, RequestLimit, Terms};
 use crate::routing::table::Table;
-use crate::traffic::limiting::{Grant, InForce, KeyOverride, RequestLimit, Terms};
 
 /// Different terms whose numbers are remembered, so that keys with the same terms share them.
 const MAX_REMEMBERED: usize = 4096;

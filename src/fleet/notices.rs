@@ -19,9 +19,9 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::Fleet;
 use crate::limit::Metering;
+use crate::limiting::RequestLimit;
 use crate::routing::table::Table;
-use crate::traffic::limiting::RequestLimit;
-use crate::traffic::upstream::{self, Destination};
+use crate::upstream::{self, Destination};
 
 const SEND_EVERY: Duration = Duration::from_millis(250);
 const AT_ONCE: usize = 32;

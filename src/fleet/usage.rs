@@ -19,7 +19,7 @@ use self::unwritten::{Batch, SHARDS, Unwritten};
 use super::Fleet;
 use super::notices::Notice;
 use super::redis::{PATIENCE, Redis, Unavailable, number};
-use crate::traffic::message::path::RESERVED;
+use crate::message::path::RESERVED;
 
 const WRITE_EVERY: Duration = Duration::from_millis(250);
 const PAGE: usize = 10_000;

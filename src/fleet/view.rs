@@ -17,7 +17,7 @@ use tollgate_limit::Store;
 use super::Fleet;
 use super::redis::{Redis, Unavailable, number};
 use crate::limit::Tally;
-use crate::traffic::limiting::RequestLimit;
+use crate::limiting::RequestLimit;
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
 /// What a report holds at most, the busiest first.

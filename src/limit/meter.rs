@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use tollgate_limit::{Limit, MAX_TOKENS};
 
 use super::Charge;
-use crate::base::stats::PerThread;
+use crate::telemetry::stats::PerThread;
 
 /// For each worker, from one collection to the next.
 const MAX_USED_KEYS: usize = 250_000;

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 
 use super::{Outcome, Unsettled};
-use crate::base::stats::histogram::{Histogram, LATENCY, micros};
-use crate::base::stats::{PerThread, Sighting, Sketch};
+use crate::telemetry::stats::histogram::{Histogram, LATENCY, micros};
+use crate::telemetry::stats::{PerThread, Sighting, Sketch};
 
 #[derive(Default)]
 pub(crate) struct Tally {

@@ -6,17 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use self::requests::add_requests;
 pub(crate) use self::requests::time_request;
-use crate::base::log;
-use crate::base::stats::exposition::Sample::{Counter, Gauge};
-use crate::base::stats::exposition::{Exposition, Sample, labels};
-use crate::base::stats::histogram::{BATCH_SIZE, LATENCY};
 use crate::fleet::{Fleet, Kind};
 use crate::limit::OverLimit;
+use crate::message::buffered_bytes;
 use crate::node::process::Process;
 use crate::node::process::store::{fault_reason, fault_reasons};
 use crate::routing::table::Table;
-use crate::traffic::message::buffered_bytes;
-use crate::traffic::upstream::Condition;
+use crate::telemetry::log;
+use crate::telemetry::stats::exposition::Sample::{Counter, Gauge};
+use crate::telemetry::stats::exposition::{Exposition, Sample, labels};
+use crate::telemetry::stats::histogram::{BATCH_SIZE, LATENCY};
+use crate::upstream::Condition;
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::pressure::watch_pressure;
+use crate::message::{Failure, customer_address};
 use crate::node::process::Process;
 use crate::routing::table::Overload;
-use crate::traffic::message::{Failure, customer_address};
 
 /// Connections past the limit that are kept just long enough to be told so.
 const MAX_TURNED_AWAY: usize = 256;

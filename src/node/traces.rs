@@ -19,10 +19,10 @@ use opentelemetry_proto::tonic::trace::v1::{self as otlp, ResourceSpans, ScopeSp
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::base::log::Occasional;
-use crate::base::trace::{Attribute, Collector, Kind, Span, Tracer};
 use crate::node::process::Process;
-use crate::traffic::upstream::{self, Client, Destination};
+use crate::telemetry::log::Occasional;
+use crate::telemetry::trace::{Attribute, Collector, Kind, Span, Tracer};
+use crate::upstream::{self, Client, Destination};
 
 const MAX_ANSWER: usize = 64 << 10;
 /// Also how often it looks for a reload.

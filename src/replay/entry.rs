@@ -9,10 +9,10 @@ use http::{HeaderName, HeaderValue, Method, StatusCode, Uri, Version};
 use jiff::Timestamp;
 
 use super::log_time;
+use crate::message::{Body, Trust, X_FORWARDED_FOR, parse_address};
 use crate::routing::access_log::Record;
 use crate::routing::dry_run::{reads_logged_headers, tests_headers};
 use crate::routing::table::Table;
-use crate::traffic::message::{Body, Trust, X_FORWARDED_FOR, parse_address};
 
 /// Microseconds from 1970 to 2100.
 const PLAUSIBLE: Range<u64> = 0..4_102_444_800_000_000;

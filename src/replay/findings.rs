@@ -11,9 +11,9 @@ use indexmap::IndexMap;
 use super::suggest::{Demand, Rates, rates_around};
 use super::timeline::Timeline;
 use crate::limit::{Charge, Outcome, Policy, TierChoice};
+use crate::limiting::RequestLimit;
+use crate::message::Request;
 use crate::routing::dry_run::LoggedRequest;
-use crate::traffic::limiting::RequestLimit;
-use crate::traffic::message::Request;
 
 /// For all limits together. Further clients are judged and counted, but not told apart.
 const MAX_CLIENTS: usize = 2_000_000;

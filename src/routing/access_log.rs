@@ -21,8 +21,8 @@ pub(crate) use self::clock::LogClock;
 pub(crate) use self::record::{LoggedCharge, Record};
 use self::spool::Spool;
 use crate::limit::{Charge, Ledger, Outcome};
+use crate::message::{Request, percent_decoded};
 use crate::routing::table::Table;
-use crate::traffic::message::{Request, percent_decoded};
 
 /// nginx's status for a client that left before the response.
 const CLIENT_LEFT: u16 = 499;

@@ -33,8 +33,8 @@ use tollgate_config::Call;
 pub(crate) use self::chain::{Defaults, Scope};
 pub use self::custom_limiter::{RateLimiter, Verdict};
 pub(crate) use self::reader::{Beans, FilterReader, LeadingLimit};
-use crate::traffic::filter::{Filter, FilterStep, Next, Step};
-use crate::traffic::message::{Request, Response, Stop};
+use crate::filter::{Filter, FilterStep, Next, Step};
+use crate::message::{Request, Response, Stop};
 
 /// `None` if the arguments are wrong, which has been reported.
 type Built = Option<Step>;

@@ -7,16 +7,16 @@ use parking_lot::Mutex;
 use tollgate_limit::Store;
 
 pub(crate) use self::recall::{LogFormat, LogGaps, LoggedRequest, reads_logged_headers, tests_headers};
+use crate::auth::{Authentication, Identified};
+use crate::filter::FilterStep;
 use crate::limit::Queueing;
+use crate::limiting::{Ask, LimitMode, RequestLimit};
+use crate::message::{Failure, Request, Response, Stop, empty_response};
+use crate::predicate::Input;
 use crate::routing::exchange::{Exchange, Mode};
 use crate::routing::route::Route;
 use crate::routing::table::Table;
-use crate::traffic::auth::{Authentication, Identified};
-use crate::traffic::filter::FilterStep;
-use crate::traffic::limiting::{Ask, LimitMode, RequestLimit};
-use crate::traffic::message::{Failure, Request, Response, Stop, empty_response};
-use crate::traffic::predicate::Input;
-use crate::traffic::upstream::{Destination, Target, without_login};
+use crate::upstream::{Destination, Target, without_login};
 
 #[derive(Default)]
 pub(crate) struct Explanation {

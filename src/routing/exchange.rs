@@ -6,18 +6,18 @@ use http::{HeaderName, HeaderValue, StatusCode};
 use smallvec::SmallVec;
 use tollgate_limit::Store;
 
-use crate::routing::route::Route;
-use crate::routing::table::Table;
-use crate::traffic::access::Permission;
-use crate::traffic::auth::{Authentication, Identified, NO_VALID_TOKEN};
-use crate::traffic::errors::Reason;
-use crate::traffic::filter::{FilterStep, Next, Runner, Step};
-use crate::traffic::limiting::{EXCEEDED, Excess, LimitMode, Round, judge_conditions};
-use crate::traffic::message::{
+use crate::auth::access::Permission;
+use crate::auth::{Authentication, Identified, NO_VALID_TOKEN};
+use crate::errors::Reason;
+use crate::filter::{FilterStep, Next, Runner, Step};
+use crate::limiting::{EXCEEDED, Excess, LimitMode, Round, judge_conditions};
+use crate::message::{
     Failure, Request, Response, Stop, Stopwatch, empty_response, looks_alike, split_unquoted, starts_like,
 };
-use crate::traffic::upstream;
-use crate::traffic::upstream::{Client, Target};
+use crate::routing::route::Route;
+use crate::routing::table::Table;
+use crate::upstream;
+use crate::upstream::{Client, Target};
 
 const MAX_FORWARDS: u8 = 8;
 

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::base::stats::timer::Timer;
-use crate::traffic::cache::{Editions, ResponseCache};
-use crate::traffic::filter::Step;
-use crate::traffic::limiting::RequestLimit;
-use crate::traffic::message::Request;
-use crate::traffic::message::path::Segments;
-use crate::traffic::predicate::{Conditions, Fit, Index};
-use crate::traffic::upstream::{Target, Timeouts};
+use crate::cache::{Editions, ResponseCache};
+use crate::filter::Step;
+use crate::limiting::RequestLimit;
+use crate::message::Request;
+use crate::message::path::Segments;
+use crate::predicate::{Conditions, Fit, Index};
+use crate::telemetry::stats::timer::Timer;
+use crate::upstream::{Target, Timeouts};
 
 pub(crate) struct Route {
     pub(crate) id: String,

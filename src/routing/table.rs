@@ -15,17 +15,17 @@ pub(crate) use self::actuator::{Actuator, ActuatorPort, Endpoint};
 pub(crate) use self::bounds::Bounds;
 pub(crate) use self::metrics::MetricSettings;
 pub(crate) use self::overload::Overload;
-use crate::base::trace::Tracer;
+use crate::auth::Authentication;
+use crate::auth::access::{Access, Permission};
+use crate::compression::Compression;
+use crate::cors::CorsRules;
+use crate::errors::Errors;
 use crate::limit::Meter;
+use crate::limiting::RequestLimit;
+use crate::message::{Body, Claims, Failure, Peer, Request, Response, Survey, Trust};
 use crate::routing::route::Routes;
-use crate::traffic::access::{Access, Permission};
-use crate::traffic::auth::Authentication;
-use crate::traffic::compression::Compression;
-use crate::traffic::cors::CorsRules;
-use crate::traffic::errors::Errors;
-use crate::traffic::limiting::RequestLimit;
-use crate::traffic::message::{Body, Claims, Failure, Peer, Request, Response, Survey, Trust};
-use crate::traffic::upstream::{Client, Condition, Destination, Target};
+use crate::telemetry::trace::Tracer;
+use crate::upstream::{Client, Condition, Destination, Target};
 
 /// Everything that a reload replaces.
 pub(crate) struct Table {

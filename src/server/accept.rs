@@ -10,11 +10,11 @@ use tokio::sync::{mpsc, watch};
 
 use super::{Phase, socket};
 use crate::admin::Tokens;
-use crate::base::log::Occasional;
 use crate::compile::Settings;
 use crate::node::overload::ConnectionPermit;
 use crate::node::ports::{self, Ports};
 use crate::node::process::Process;
+use crate::telemetry::log::Occasional;
 
 /// Gives other connections time to close when file descriptors have run out.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);

@@ -15,7 +15,7 @@ use futures_util::task::AtomicWaker;
 use http_body::Body as _;
 use hyper::body::Incoming;
 
-use crate::traffic::message::{Body, Budget, Failure, Reservation};
+use crate::message::{Body, Budget, Failure, Reservation};
 
 /// What a client may send ahead of its upstream.
 pub(super) const STREAM_WINDOW: u32 = 256 << 10;

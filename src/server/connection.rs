@@ -14,7 +14,7 @@ use super::rewind::Rewind;
 use super::socket::Socket;
 use super::worker::Worker;
 use super::{http1, http2, proxy_protocol, rls};
-use crate::traffic::message::Peer;
+use crate::message::Peer;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}

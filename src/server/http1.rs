@@ -16,8 +16,8 @@ use super::activity::{Activity, Order};
 use super::connection::{Client, Stream};
 use super::reply;
 use super::rewind::Rewind;
+use crate::message::Body;
 use crate::routing::table::Table;
-use crate::traffic::message::Body;
 
 const HYPERS_MAX_HEADERS: usize = 100;
 

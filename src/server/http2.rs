@@ -22,7 +22,7 @@ use super::backlog::{Backlog, STREAM_WINDOW, Upload};
 use super::connection::{Client, Stream};
 use super::outgoing::Outgoing;
 use super::reply;
-use crate::traffic::message::{Body, PIECE};
+use crate::message::{Body, PIECE};
 
 /// The largest that HTTP/2 allows.
 const MAX_WINDOW: u32 = (1 << 31) - 1;

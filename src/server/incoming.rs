@@ -12,9 +12,9 @@ use tokio::time::{Instant, timeout};
 
 use super::activity::{Busy, UnreadBody};
 use super::connection::Client;
+use crate::message::{Body, BoxError, Failure, Request};
 use crate::routing::table::Table;
-use crate::traffic::message::{Body, BoxError, Failure, Request};
-use crate::traffic::upstream::is_grpc;
+use crate::upstream::is_grpc;
 
 /// A body must average 500 bytes a second, so that a trickle cannot hold a request open.
 const EARNED_PER_BYTE: Duration = Duration::from_millis(2);

@@ -3,17 +3,17 @@
 use tollgate_limit::Store;
 
 use crate::admin::actuator;
+use crate::auth::{Authentication, Identified};
+use crate::filter::FilterStep;
 use crate::limit::Queueing;
+use crate::limiting::{Ask, LimitMode, RequestLimit, watch_upstream};
+use crate::message::{Failure, Request, Response, Stop};
 use crate::node::process::Process;
 use crate::routing::access_log::LogClock;
 use crate::routing::exchange::Mode;
 use crate::routing::route::Route;
 use crate::routing::table::Table;
-use crate::traffic::auth::{Authentication, Identified};
-use crate::traffic::filter::FilterStep;
-use crate::traffic::limiting::{Ask, LimitMode, RequestLimit, watch_upstream};
-use crate::traffic::message::{Failure, Request, Response, Stop};
-use crate::traffic::upstream;
+use crate::upstream;
 
 pub(super) struct Live<'a> {
     pub(super) process: &'a Process,

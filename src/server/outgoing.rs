@@ -9,11 +9,11 @@ use http_body::{Frame, SizeHint};
 use tollgate_limit::Receipt;
 
 use super::activity::Busy;
-use crate::base::trace::Timeline;
 use crate::limit::Ledger;
+use crate::message::{Body, BoxError, PIECE};
 use crate::node::overload::InFlight;
 use crate::routing::access_log::Line;
-use crate::traffic::message::{Body, BoxError, PIECE};
+use crate::telemetry::trace::Timeline;
 
 /// What a request holds until its response has been sent.
 pub(super) struct Hold {

@@ -6,8 +6,8 @@ use ppp::{v1, v2};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use crate::base::log::Occasional;
 use crate::routing::table::Table;
+use crate::telemetry::log::Occasional;
 
 /// Tells the versions apart, and is shorter than any header.
 const START: usize = 12;

@@ -12,17 +12,17 @@ use super::incoming::watch_body;
 use super::live::Live;
 use super::outgoing::{Hold, Outgoing};
 use super::tunnel;
-use crate::base::trace::Timeline;
+use crate::errors::{Errors, Reason};
 use crate::limit::Direction;
+use crate::message::{Body, Failure, Request, Survey, new_request_id, recycle};
 use crate::node::metrics::time_request;
 use crate::node::overload::InFlight;
 use crate::routing::access_log::{AccessLog, Visit};
 use crate::routing::exchange::Exchange;
 use crate::routing::table::Table;
-use crate::traffic::errors::{Errors, Reason};
-use crate::traffic::message::{Body, Failure, Request, Survey, new_request_id, recycle};
-use crate::traffic::security_headers;
-use crate::traffic::upstream::is_grpc_call;
+use crate::security_headers;
+use crate::telemetry::trace::Timeline;
+use crate::upstream::is_grpc_call;
 
 /// Closes the books on a request whose client leaves before the response.
 struct Unanswered<'a> {

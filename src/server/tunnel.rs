@@ -10,8 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 use super::activity::Order;
 use super::outgoing::Hold;
 use crate::limit::{Direction, Pacer};
-use crate::traffic::message::{Request, Response};
-use crate::traffic::upstream::http1::Upgraded;
+use crate::message::{Request, Response};
+use crate::upstream::http1::Upgraded;
 
 const BUFFER: usize = 8 << 10;
 

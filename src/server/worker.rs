@@ -19,8 +19,8 @@ use super::{Phase, connection};
 use crate::node::liveness::Pulse;
 use crate::node::process::Process;
 use crate::routing::table::Table;
-use crate::traffic::script;
-use crate::traffic::upstream;
+use crate::script;
+use crate::upstream;
 
 const SWEEP_EVERY: Duration = Duration::from_millis(250);
 const WHILE_DRAINING: Duration = Duration::from_millis(20);

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const LAYERS_WITH_MODULES: [&str; 4] = ["base", "traffic", "routing", "node"];
+const LAYERS_WITH_MODULES: [&str; 2] = ["routing", "node"];
 
 fn declared_in(file: &Path) -> Vec<String> {
     let name = |line: &str| Some(line.split_once("mod ")?.1.strip_suffix(';')?.to_owned());

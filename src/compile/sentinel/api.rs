@@ -6,9 +6,9 @@ use std::sync::Arc;
 use tollgate_config::Node;
 
 use super::fields;
-use crate::base::java_regex::{JavaRegex, surely};
-use crate::traffic::message::{Request, path};
-use crate::traffic::predicate::{Conditions, Input, PathPattern};
+use crate::java_regex::{JavaRegex, surely};
+use crate::message::{Request, path};
+use crate::predicate::{Conditions, Input, PathPattern};
 
 pub(super) struct Apis(HashMap<String, Arc<[Matcher]>>);
 

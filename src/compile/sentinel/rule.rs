@@ -8,12 +8,12 @@ use tollgate_limit::MAX_TOKENS;
 
 use super::api::Apis;
 use super::fields::{self, whole};
-use crate::base::java_regex::{JavaRegex, surely};
+use crate::java_regex::{JavaRegex, surely};
+use crate::key::{Key, Source};
 use crate::limit::OverLimit;
-use crate::traffic::key::{Key, Source};
-use crate::traffic::limiting::{AlgorithmKind, Definition, Numbers, Treatment, WrittenRate};
-use crate::traffic::message::Request;
-use crate::traffic::predicate::{Conditions, Input};
+use crate::limiting::{AlgorithmKind, Definition, Numbers, Treatment, WrittenRate};
+use crate::message::Request;
+use crate::predicate::{Conditions, Input};
 
 const GRADE_THREADS: u64 = 0;
 const EVEN_PACE: u64 = 2;

@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use http::{Method, StatusCode};
 
-use crate::base::stats::exposition::{Exposition, Labels, Sample, labels};
-use crate::base::stats::histogram::{Histogram, LATENCY};
-use crate::base::stats::timer::Series;
+use crate::message::Request;
 use crate::routing::route::Route;
 use crate::routing::table::{MetricSettings, Table};
-use crate::traffic::message::Request;
+use crate::telemetry::stats::exposition::{Exposition, Labels, Sample, labels};
+use crate::telemetry::stats::histogram::{Histogram, LATENCY};
+use crate::telemetry::stats::timer::Series;
 
 /// Counts a request whose response is about to leave.
 pub(crate) fn time_request(request: &Request, status: StatusCode, started: Instant, table: &Table) {

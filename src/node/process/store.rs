@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tollgate_limit::{Batching, FaultKind, Store};
 
-use crate::base::stats::PerThread;
-use crate::base::stats::histogram::{BATCH_SIZE, Histogram, LATENCY, micros};
+use crate::telemetry::stats::PerThread;
+use crate::telemetry::stats::histogram::{BATCH_SIZE, Histogram, LATENCY, micros};
 
 const REASONS: [(FaultKind, &str); 10] = [
     (FaultKind::Timeout, "timeout"),

@@ -6,7 +6,7 @@ use std::time::{Instant, UNIX_EPOCH};
 
 use tollgate_limit::Clock;
 
-use crate::base::stats::histogram::micros;
+use crate::telemetry::stats::histogram::micros;
 
 static ORIGIN: LazyLock<(Instant, u64)> =
     LazyLock::new(|| (Instant::now(), micros(UNIX_EPOCH.elapsed().unwrap_or_default())));

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::base::log::Occasional;
-use crate::base::stats::PerThread;
+use crate::telemetry::log::Occasional;
+use crate::telemetry::stats::PerThread;
 
 /// For each worker. Lines beyond it are dropped and counted.
 const MAX_WAITING: usize = 8 << 20;

@@ -6,7 +6,7 @@ use super::{
     Built, Scope, circuit_breaker, forward_auth, jwt, local_cache, query, redis_lookup, request_headers,
     respond, response_body, response_headers, retry, rewrite, secure_headers, show_limits, size, status,
 };
-use crate::base::setting::Context;
+use crate::setting::Context;
 
 type Build = fn(&Call<'_>, &Scope<'_, '_>) -> Built;
 

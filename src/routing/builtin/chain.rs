@@ -9,12 +9,12 @@ use tollgate_config::{Call, Origin, Problem, Value};
 use super::catalogue::{ANSWERING, BUILT_IN, fixed_order, report_unknown};
 use super::rate_limiter::request_rate_limiter;
 use super::{FilterReader, local_cache, rewrite, scripts};
-use crate::base::setting::Context;
+use crate::cache::ResponseCache;
+use crate::filter::{FilterStep, Step};
+use crate::key::{Key, Source, Template};
 use crate::limit::OverLimit;
-use crate::traffic::cache::ResponseCache;
-use crate::traffic::filter::{FilterStep, Step};
-use crate::traffic::key::{Key, Source, Template};
-use crate::traffic::limiting::{Gate, RequestLimit};
+use crate::limiting::{Gate, RequestLimit};
+use crate::setting::Context;
 
 const CACHE: &str = "LocalResponseCache";
 

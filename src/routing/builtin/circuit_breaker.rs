@@ -12,11 +12,11 @@ use super::breaker::{Breaker, Rules};
 use super::exception::{Exceptions, classes, is_upstreams};
 use super::expansion::Expansion;
 use super::{Built, Scope, on_request, rewrite};
-use crate::base::setting::parse_status;
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::message::path::ILLEGAL_IN_PATH;
-use crate::traffic::message::{Failure, Keeping, Request, Response, Stop, Stopwatch, empty_response};
-use crate::traffic::upstream::is_grpc;
+use crate::filter::{Filter, FilterStep, Next};
+use crate::message::path::ILLEGAL_IN_PATH;
+use crate::message::{Failure, Keeping, Request, Response, Stop, Stopwatch, empty_response};
+use crate::setting::parse_status;
+use crate::upstream::is_grpc;
 
 const MAX_BASE_CONFIGS: usize = 8;
 

@@ -6,10 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use http::{HeaderName, HeaderValue, StatusCode};
 
-use crate::traffic::filter::{Filter, Next};
-use crate::traffic::key::Key;
-use crate::traffic::limiting::{Definition, TOO_MANY, add_retry_after};
-use crate::traffic::message::{Request, Response, Stop, empty_response};
+use crate::filter::{Filter, Next};
+use crate::key::Key;
+use crate::limiting::{Definition, TOO_MANY, add_retry_after};
+use crate::message::{Request, Response, Stop, empty_response};
 
 /// Decides whether a key may make a request, in place of the built-in token bucket.
 #[async_trait(?Send)]

@@ -2,7 +2,7 @@
 
 use tollgate_config::Value;
 
-use crate::traffic::message::Failure;
+use crate::message::Failure;
 
 const IO: &str = "java.io.IOException";
 const RUNTIME: &str = "java.lang.RuntimeException";

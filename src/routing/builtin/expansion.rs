@@ -7,8 +7,8 @@ use percent_encoding::{AsciiSet, percent_encode};
 use tollgate_config::Value;
 
 use super::Scope;
-use crate::traffic::key::{Hole, Source};
-use crate::traffic::message::{Failure, Request, bytes_of, header_value};
+use crate::key::{Hole, Source};
+use crate::message::{Failure, Request, bytes_of, header_value};
 
 pub(super) struct Expansion {
     pieces: Vec<Piece>,

@@ -12,14 +12,12 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use tollgate_config::Call;
 
 use super::{Built, Scope};
-use crate::base::memo::{Memo, MemoKey};
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::key::Template;
-use crate::traffic::message::{
-    Failure, Request, Response, Stop, Unbuffered, header_value, is_tracing_header,
-};
-use crate::traffic::upstream;
-use crate::traffic::upstream::{Destination, Target};
+use crate::filter::{Filter, FilterStep, Next};
+use crate::key::Template;
+use crate::memo::{Memo, MemoKey};
+use crate::message::{Failure, Request, Response, Stop, Unbuffered, header_value, is_tracing_header};
+use crate::upstream;
+use crate::upstream::{Destination, Target};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use tollgate_config::Call;
 
 use super::{Built, Scope};
-use crate::traffic::auth::{NO_VALID_TOKEN, unauthorized};
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::message::{Claims, Request, Response, Stop};
+use crate::auth::{NO_VALID_TOKEN, unauthorized};
+use crate::filter::{Filter, FilterStep, Next};
+use crate::message::{Claims, Request, Response, Stop};
 
 struct Jwt;
 

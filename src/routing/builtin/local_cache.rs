@@ -7,8 +7,8 @@ use http::HeaderName;
 use tollgate_config::{Call, Node, Value};
 
 use super::{Built, Scope, on_request};
-use crate::base::setting::Context;
-use crate::traffic::cache::{Editions, ResponseCache};
+use crate::cache::{Editions, ResponseCache};
+use crate::setting::Context;
 
 const DEFAULT_SIZE: u64 = 32 << 20;
 

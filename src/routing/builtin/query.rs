@@ -5,8 +5,8 @@ use tollgate_config::Call;
 
 use super::expansion::Expansion;
 use super::{Built, Scope, on_request};
-use crate::traffic::message::path::RESERVED;
-use crate::traffic::message::{Request, Stop, form_values};
+use crate::message::path::RESERVED;
+use crate::message::{Request, Stop, form_values};
 
 const ILLEGAL: &AsciiSet = &CONTROLS
     .add(b' ')

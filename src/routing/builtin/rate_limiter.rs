@@ -10,14 +10,14 @@ use tollgate_limit::MAX_TOKENS;
 
 use super::custom_limiter::CustomLimiter;
 use super::{Built, Scope};
-use crate::base::setting::{Context, parse_status};
-use crate::traffic::filter::{FilterStep, Step};
-use crate::traffic::key::{Key, bean_name};
-use crate::traffic::limiting::{
+use crate::filter::{FilterStep, Step};
+use crate::key::{Key, bean_name};
+use crate::limiting::{
     AlgorithmKind, Cost, Definition, Gate, HeaderStyle, Layout, Numbers, RequestLimit, SpringHeaders,
     Treatment, WrittenRate,
 };
-use crate::traffic::predicate::PredicateReader;
+use crate::predicate::PredicateReader;
+use crate::setting::{Context, parse_status};
 
 const REMAINING: &str = "x-ratelimit-remaining";
 /// The bean whose numbers a limiter gets if it names no other and has none of `NUMBERS`.

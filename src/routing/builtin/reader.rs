@@ -13,13 +13,13 @@ use super::local_cache::CacheSettings;
 use super::rate_limiter::SpringDefaults;
 use super::scripts::Scripts;
 use super::secure_headers::SecureHeaderSettings;
-use crate::base::redis::Redis;
-use crate::base::setting::{Context, list_with_warning};
-use crate::traffic::filter::Filter;
-use crate::traffic::key::{KeyResolver, KeyResolvers};
-use crate::traffic::limiting::{LimitReader, RequestLimit};
-use crate::traffic::predicate::{Predicate, PredicateReader};
-use crate::traffic::upstream::ServiceReader;
+use crate::filter::Filter;
+use crate::key::{KeyResolver, KeyResolvers};
+use crate::limiting::{LimitReader, RequestLimit};
+use crate::predicate::{Predicate, PredicateReader};
+use crate::redis::Redis;
+use crate::setting::{Context, list_with_warning};
+use crate::upstream::ServiceReader;
 
 pub(crate) type FilterFactory = Arc<dyn Fn(&Call<'_>) -> Option<Arc<dyn Filter>> + Send + Sync>;
 

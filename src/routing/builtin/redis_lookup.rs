@@ -9,12 +9,12 @@ use tollgate_config::{Call, Value};
 use tollgate_limit::RedisReply;
 
 use super::{Built, Scope};
-use crate::base::log::Occasional;
-use crate::base::memo::{Memo, MemoKey};
-use crate::base::redis::{Redis, prefix};
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::key::{Part, Template};
-use crate::traffic::message::{Failure, Found, Request, Response, Stop, bytes_of, empty_response};
+use crate::filter::{Filter, FilterStep, Next};
+use crate::key::{Part, Template};
+use crate::memo::{Memo, MemoKey};
+use crate::message::{Failure, Found, Request, Response, Stop, bytes_of, empty_response};
+use crate::redis::{Redis, prefix};
+use crate::telemetry::log::Occasional;
 
 const MAX_VALUE: usize = 256 << 10;
 const SPRINGS_BUCKETS: &str = "request_rate_limiter.";

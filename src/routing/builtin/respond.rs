@@ -5,10 +5,10 @@ use http::StatusCode;
 use tollgate_config::Call;
 
 use super::{Built, Scope};
-use crate::base::setting::parse_status;
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::message::{Request, Response, Stop, empty_response};
-use crate::traffic::page::Page;
+use crate::filter::{Filter, FilterStep, Next};
+use crate::message::{Request, Response, Stop, empty_response};
+use crate::page::Page;
+use crate::setting::parse_status;
 
 struct Respond {
     status: StatusCode,

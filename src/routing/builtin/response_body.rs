@@ -12,8 +12,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use tollgate_config::Call;
 
 use super::{Built, Scope};
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::message::{Body, Failure, Request, Response, Stop, Unbuffered, bytes_of, text_of};
+use crate::filter::{Filter, FilterStep, Next};
+use crate::message::{Body, Failure, Request, Response, Stop, Unbuffered, bytes_of, text_of};
 
 const MAX_DEPTH: usize = 64;
 

@@ -7,8 +7,8 @@ use tollgate_config::Call;
 use super::header_name;
 use super::request_headers::{has_text, name_and_value};
 use super::{Built, Scope, on_request, on_response};
-use crate::base::java_regex::JavaRegex;
-use crate::traffic::message::{Failure, header_value, text_of};
+use crate::java_regex::JavaRegex;
+use crate::message::{Failure, header_value, text_of};
 
 fn replace_all(headers: &mut HeaderMap, name: &HeaderName, values: Vec<HeaderValue>) {
     headers.remove(name);

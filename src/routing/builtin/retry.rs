@@ -9,11 +9,11 @@ use tollgate_config::{Call, Value};
 
 use super::exception::{Exceptions, is_upstreams};
 use super::{Built, Scope};
-use crate::base::setting::parse_status;
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::limiting::keep_marks;
-use crate::traffic::message::{Keeping, Request, Response, Stop};
-use crate::traffic::upstream::is_grpc;
+use crate::filter::{Filter, FilterStep, Next};
+use crate::limiting::keep_marks;
+use crate::message::{Keeping, Request, Response, Stop};
+use crate::setting::parse_status;
+use crate::upstream::is_grpc;
 
 const MAX_RETRIES: u32 = 100;
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);

@@ -7,9 +7,9 @@ use tollgate_config::{Call, Value};
 use super::expansion::Expansion;
 use super::header_name;
 use super::{Built, Scope, on_request};
-use crate::base::java_regex::{JavaRegex, Replacement};
-use crate::traffic::message::path::{ILLEGAL_IN_PATH, RESERVED, climbs};
-use crate::traffic::message::{Failure, Request};
+use crate::java_regex::{JavaRegex, Replacement};
+use crate::message::path::{ILLEGAL_IN_PATH, RESERVED, climbs};
+use crate::message::{Failure, Request};
 
 /// For a template's own text, whose holes and escapes must stay.
 const ILLEGAL_IN_TEMPLATE: &AsciiSet = &ILLEGAL_IN_PATH.remove(b'{').remove(b'}').remove(b'|').remove(b'%');

@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use tollgate_config::{Call, Node};
 
 use super::{Built, Scope};
-use crate::base::memo::Memo;
-use crate::base::setting::Context;
-use crate::traffic::filter::{Arguments, FilterStep};
-use crate::traffic::script::{Script, ScriptFilter};
+use crate::filter::{Arguments, FilterStep};
+use crate::memo::Memo;
+use crate::script::{Script, ScriptFilter};
+use crate::setting::Context;
 
 /// By name. `None` where the script is wrong, which has been reported.
 pub(super) struct Scripts(IndexMap<String, Option<Arc<Script>>>);

@@ -4,7 +4,7 @@ use http::{HeaderName, HeaderValue};
 use tollgate_config::{Call, Node, Value};
 
 use super::{Built, Scope, on_response};
-use crate::traffic::message::header_value;
+use crate::message::header_value;
 
 const PERMISSIONS_POLICY: &str = "permissions-policy";
 

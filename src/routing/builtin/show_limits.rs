@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use tollgate_config::Call;
 
 use super::{Built, Scope};
+use crate::filter::{Filter, FilterStep, Next};
+use crate::key::{Source, Template};
 use crate::limit::TierChoice;
-use crate::traffic::filter::{Filter, FilterStep, Next};
-use crate::traffic::key::{Source, Template};
-use crate::traffic::limiting::RequestLimit;
-use crate::traffic::message::{Failure, Request, Response, Stop};
+use crate::limiting::RequestLimit;
+use crate::message::{Failure, Request, Response, Stop};
 
 struct ShowLimits(Vec<Arc<RequestLimit>>);
 

@@ -6,7 +6,7 @@ use http_body_util::BodyStream;
 use tollgate_config::Call;
 
 use super::{Built, Scope, on_request};
-use crate::traffic::message::{Body, Failure, Keeping, Stop, empty_response};
+use crate::message::{Body, Failure, Keeping, Stop, empty_response};
 
 const ERROR_MESSAGE: HeaderName = HeaderName::from_static("errormessage");
 

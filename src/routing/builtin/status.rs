@@ -5,8 +5,8 @@ use tollgate_config::Call;
 
 use super::rewrite::escape_non_ascii;
 use super::{Built, Scope, on_request, on_response};
-use crate::base::setting::parse_status;
-use crate::traffic::message::{Failure, Stop, empty_response, header_value};
+use crate::message::{Failure, Stop, empty_response, header_value};
+use crate::setting::parse_status;
 
 pub(super) fn set(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let status = call.shortcut(&["status"]).require("status")?.convert(parse_status)?;

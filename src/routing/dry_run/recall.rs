@@ -8,12 +8,12 @@ use foldhash::HashMap;
 use http::header::{REFERER, USER_AGENT};
 use tollgate_limit::ManualClock;
 
+use crate::key::{Key, Part, Source, Template};
 use crate::limit::{Ledger, OverLimit, Policy, Settlement, TierChoice};
+use crate::limiting::{Ask, RequestLimit};
+use crate::message::{Request, Stop};
+use crate::predicate::{Conditions, Input};
 use crate::routing::access_log::{LoggedCharge, Record};
-use crate::traffic::key::{Key, Part, Source, Template};
-use crate::traffic::limiting::{Ask, RequestLimit};
-use crate::traffic::message::{Request, Stop};
-use crate::traffic::predicate::{Conditions, Input};
 
 /// What a kind of log says about a request.
 #[derive(Clone, Copy)]

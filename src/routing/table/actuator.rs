@@ -4,8 +4,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use tollgate_config::Node;
 
-use crate::base::setting::{flag, parse_listen_address};
-use crate::traffic::message::Request;
+use crate::message::Request;
+use crate::setting::{flag, parse_listen_address};
 
 const ENDPOINTS: [(&str, Endpoint); 4] = [
     ("health", Endpoint::Health),

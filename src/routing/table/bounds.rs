@@ -6,8 +6,8 @@ use http::header::COOKIE;
 use http::{Method, Version};
 use tollgate_config::Node;
 
-use crate::base::setting::{duration, flag};
-use crate::traffic::message::{Budget, Failure, Survey};
+use crate::message::{Budget, Failure, Survey};
+use crate::setting::{duration, flag};
 
 const LEAST_ROOM: usize = 64 << 10;
 /// HTTP/2 counts 32 bytes for each header beside its text.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use tollgate_config::Node;
 
-use crate::base::setting::flag;
-use crate::base::stats::exposition::Labels;
+use crate::setting::flag;
+use crate::telemetry::stats::exposition::Labels;
 
 pub(crate) struct MetricSettings {
     pub(crate) times_requests: bool,

@@ -14,8 +14,8 @@ use tonic::Status;
 use super::call::{Call, DAY};
 use super::request::RateLimitRequest;
 use crate::limit::{Charge, Outcome, OverLimit};
+use crate::limiting::{EXCEEDED, RequestLimit, ascii_name, retry_after};
 use crate::routing::table::Table;
-use crate::traffic::limiting::{EXCEEDED, RequestLimit, ascii_name, retry_after};
 
 const UNITS: [(Unit, u64); 6] = [
     (Unit::Second, 1),

@@ -10,9 +10,9 @@ use tonic::Status;
 
 use super::request::RateLimitRequest;
 use crate::limit::{self, Charge, Outcome, Queueing};
+use crate::limiting::{Ask, Descriptor, RequestLimit};
+use crate::message::text_of;
 use crate::routing::table::Table;
-use crate::traffic::limiting::{Ask, Descriptor, RequestLimit};
-use crate::traffic::message::text_of;
 
 /// Of descriptors, and of the charges that they lead to. A set of descriptors fits the bits of a `u64`.
 const MOST: usize = 64;

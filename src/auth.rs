@@ -1,0 +1,108 @@
+//! Who the caller is, by a bearer token, and what they may do.
+
+pub(crate) mod access;
+mod java;
+mod key;
+mod key_set;
+mod purpose;
+mod verifier;
+
+use std::sync::Arc;
+
+use http::header::WWW_AUTHENTICATE;
+use http::{HeaderValue, Method, StatusCode};
+
+pub(crate) use self::java::report_java_authentication;
+use self::verifier::Verifier;
+use crate::key::Key;
+use crate::message::{Request, Stop, empty_response, path};
+use crate::predicate::PathGuard;
+use crate::setting::Context;
+use crate::upstream::Client;
+
+pub(crate) const NO_VALID_TOKEN: &str = "it gets 401, since it has no valid token";
+
+pub(crate) type Identified = Result<(), Stop>;
+
+pub(crate) struct Authentication {
+    verifier: Verifier,
+    /// Where the token is, if not in `Authorization`.
+    from: Option<Key>,
+    public: Vec<(Option<Method>, PathGuard)>,
+}
+
+impl Authentication {
+    pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
+        let public = context.own.get("public-paths").values();
+        let public = public.iter().filter_map(|item| item.convert(parse_public_path)).collect();
+        let place = context.own.get("jwt.from");
+        let from = Key::read(&place);
+        place.origin().iter().for_each(|origin| context.require_tokens(origin, &place.name()));
+        let verifier = context.verifies_tokens.then(|| Verifier::read(context))??;
+        Some(Self { verifier, from, public })
+    }
+
+    /// Notes a valid token's claims in the request. The inner error is the answer, should it need one and have none.
+    pub(crate) async fn identify(
+        &self,
+        request: &mut Request,
+        client: &Arc<Client>,
+    ) -> Result<Identified, Stop> {
+        let Some(token) = self.token(request).await? else { return Ok(Err(unauthorized(None))) };
+        Ok(self.verifier.verify(&token, client).await.map(|claims| _ = request.extensions.insert(claims)))
+    }
+
+    /// The same with no socket.
+    pub(crate) async fn identify_offline(
+        &self,
+        request: &mut Request,
+        note: impl Fn(&str),
+    ) -> Result<Identified, Stop> {
+        let Some(token) = self.token(request).await? else { return Ok(Err(unauthorized(None))) };
+        Ok(self.verifier.verify_offline(&token, &note).map(|claims| _ = request.extensions.insert(claims)))
+    }
+
+    async fn token(&self, request: &mut Request) -> Result<Option<String>, Stop> {
+        let bearer = |text: &str| {
+            let (scheme, token) = text.split_once(' ')?;
+            scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().to_owned())
+        };
+        if let Some(from) = &self.from {
+            return Ok(from
+                .resolve(request, "")
+                .await?
+                .map(|text| bearer(&text).unwrap_or_else(|| text.into())));
+        }
+        // With two, the upstream could act on the one that was not verified.
+        let is_sole = request.headers.get_all("authorization").iter().count() == 1;
+        Ok(request.header("authorization").filter(|_| is_sole).and_then(bearer))
+    }
+
+    /// It must be public however an upstream reads its path.
+    pub(crate) fn is_public(&self, request: &Request) -> bool {
+        path::readings(request.path()).iter().all(|reading| {
+            self.public.iter().any(|(method, guard)| {
+                method.as_ref().is_none_or(|method| method == request.method)
+                    && guard.matches_exactly(reading)
+            })
+        })
+    }
+}
+
+fn parse_public_path(text: &str) -> Result<(Option<Method>, PathGuard), String> {
+    let (method, pattern) =
+        text.split_at(text.find('/').ok_or("write a pattern such as /login or GET /books/**")?);
+    let method =
+        Some(method.trim()).filter(|method| !method.is_empty()).map(|method| method.to_uppercase().parse());
+    Ok((method.transpose().map_err(|_| "write one method before the pattern")?, PathGuard::parse(pattern)?))
+}
+
+/// `why` is text of ours, with no quote in it.
+pub(crate) fn unauthorized(why: Option<&'static str>) -> Stop {
+    let challenge = why.and_then(|why| {
+        format!("Bearer error=\"invalid_token\", error_description=\"{why}\"").try_into().ok()
+    });
+    let mut response = empty_response(StatusCode::UNAUTHORIZED);
+    response.headers_mut().insert(WWW_AUTHENTICATE, challenge.unwrap_or(HeaderValue::from_static("Bearer")));
+    Stop::refusal(response, why.unwrap_or("the request has no token"))
+}

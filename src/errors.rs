@@ -1,0 +1,101 @@
+//! `tollgate.errors`: an application's own format for the errors that the gateway makes.
+
+use http::header::{CACHE_CONTROL, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+use tollgate_config::Node;
+
+use crate::key::Source;
+use crate::message::{Request, Response};
+use crate::page::Page;
+use crate::setting::{Context, parse_status};
+
+/// Marks a response as the gateway's own error, and says why it came about.
+#[derive(Clone)]
+pub(crate) struct Reason(pub(crate) String);
+
+pub(crate) struct Errors(Vec<Entry>);
+
+struct Entry {
+    /// `401`, `5xx` or `default`.
+    name: String,
+    status: Option<StatusCode>,
+    page: Option<Page>,
+}
+
+impl Errors {
+    pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
+        let entries = context.own.get("errors").entries().into_iter();
+        let entries: Vec<_> =
+            entries.filter_map(|(name, node)| Entry::read(name.to_lowercase(), &node, context)).collect();
+        (!entries.is_empty()).then_some(Self(entries))
+    }
+
+    fn entry(&self, status: StatusCode) -> Option<&Entry> {
+        let names = [status.as_str(), &format!("{}xx", status.as_u16() / 100), "default"];
+        let named = |name: &&str| self.0.iter().find(|entry| entry.name == *name);
+        names.iter().find_map(named).filter(|_| status.as_u16() >= 400)
+    }
+
+    /// Rewrites the response if it has a [`Reason`], and then gives the name of the entry that did.
+    pub(crate) fn apply(
+        &self,
+        response: &mut Response,
+        request: Option<&Request>,
+        route: &str,
+    ) -> Option<&str> {
+        let (Reason(message), status) = (response.extensions_mut().remove()?, response.status());
+        let entry = self.entry(status)?;
+        if let Some(page) = &entry.page {
+            let wait = response.headers().get(RETRY_AFTER).cloned();
+            let wait = wait.as_ref().and_then(|wait| wait.to_str().ok()).unwrap_or("0");
+            let holes = [("{status}", status.as_str()), ("{message}", &message), ("{retry-after}", wait)];
+            page.fill(response, request, route, &holes);
+        }
+        *response.status_mut() = entry.status.unwrap_or(status);
+        // A cache would keep an error that is dressed as a 200.
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        Some(&entry.name)
+    }
+
+    /// A line for each entry.
+    pub(crate) fn describe(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|Entry { name, status, page }| {
+            let status =
+                status.map_or("its own status".into(), |status| format!("status {}", status.as_u16()));
+            format!(
+                "{name}: {status}, with {} body",
+                if page.is_some() { "the written" } else { "the usual" }
+            )
+        })
+    }
+}
+
+impl Entry {
+    fn read(name: String, node: &Node<'_>, context: &Context<'_>) -> Option<Self> {
+        let [status, content_type, body] =
+            ["status", "content-type", "body"].map(|field| node.get(field).value());
+        if !matches!(name.as_str(), "default" | "4xx" | "5xx") && !matches!(name.parse(), Ok(400..600_u16)) {
+            node.error(
+                format!("{name} names no error"),
+                "write a status from 400 to 599, 4xx, 5xx or default",
+            );
+        } else if body.is_none() && (content_type.is_some() || status.is_none()) {
+            node.error(
+                format!("{} has no body", node.name()),
+                "add one, in quotes: body: '{\"code\": {status}}'",
+            );
+        }
+        let page = body.and_then(|body| {
+            let page = Page::read(content_type, &body, "application/json")?;
+            if page.template().sources().any(|source| matches!(source, Source::Claim(_))) {
+                context.require_tokens(body.origin(), &body.name());
+            }
+            Some(page)
+        });
+        Some(Self {
+            name,
+            status: status.map_or(Some(None), |status| status.convert(parse_status).map(Some))?,
+            page,
+        })
+    }
+}

@@ -1,0 +1,281 @@
+//! Text with `{source|source:modifier}` holes.
+
+use std::borrow::Cow;
+
+use compact_str::CompactString;
+
+use super::modifier::Modifier;
+use super::{Source, body};
+use crate::message::{Failure, Request};
+
+/// A name and a value in one of Envoy's descriptors.
+pub(crate) type Entry<'e> = (Cow<'e, str>, Cow<'e, str>);
+
+#[derive(Debug, Clone)]
+pub(crate) struct Template {
+    parts: Vec<Part>,
+    reads_body: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Part {
+    Text(String),
+    Hole(Hole),
+}
+
+/// The first source with a value fills it. Modifiers apply to the source that they follow; those at the very
+/// end apply to every source that has none of its own.
+#[derive(Debug, Clone)]
+pub(crate) struct Hole(Vec<(Source, Vec<Modifier>)>);
+
+impl Template {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let (mut parts, mut rest) = (Vec::new(), text);
+        while !rest.is_empty() {
+            let (before, hole) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
+            if before.contains('}') {
+                return Err("it has a } without a {".into());
+            }
+            parts.extend((!before.is_empty()).then(|| Part::Text(before.into())));
+            let Some(hole) = hole.strip_prefix('{') else { break };
+            let inside = split_unquoted(hole, '}').next().filter(|inside| inside.len() < hole.len());
+            let inside = inside.ok_or("it has a { without a }")?;
+            parts.push(Part::Hole(Hole::parse(inside)?));
+            rest = &hole[inside.len() + 1..];
+        }
+        Ok(Self::new(parts))
+    }
+
+    /// Only braces around known sources are holes, so that JSON stays as it is. Any other `{` begins a part.
+    pub(crate) fn parse_leniently(text: &str) -> Self {
+        let mut pieces = text.split('{');
+        let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().into())];
+        for piece in pieces {
+            let known = |(inside, after)| {
+                Some((Hole::parse(inside).ok().filter(|_| !inside.starts_with([' ', '\'']))?, after))
+            };
+            match piece.split_once('}').and_then(known) {
+                Some((hole, after)) => parts.extend([Part::Hole(hole), Part::Text(after.into())]),
+                None => parts.push(Part::Text(format!("{{{piece}"))),
+            }
+        }
+        Self::new(parts)
+    }
+
+    fn new(parts: Vec<Part>) -> Self {
+        let mut template = Self { parts, reads_body: false };
+        let reads_body = template.sources().any(Source::reads_body);
+        template.reads_body = reads_body;
+        template
+    }
+
+    pub(super) fn of(source: Source) -> Self {
+        Self::new(vec![Part::Hole(Hole(vec![(source, Vec::new())]))])
+    }
+
+    pub(super) fn text(text: &str) -> Self {
+        Self::new(vec![Part::Text(text.into())])
+    }
+
+    pub(crate) fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    fn holes(&self) -> impl Iterator<Item = &Hole> {
+        self.parts.iter().filter_map(|part| if let Part::Hole(hole) = part { Some(hole) } else { None })
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.holes().flat_map(Hole::sources)
+    }
+
+    pub(crate) fn reads_body(&self) -> bool {
+        self.reads_body
+    }
+
+    /// Gives one spelling to the values that a client could respell. The sources of one hole are the same thing by
+    /// another way, so Envoy's copy of a header or an address is treated as the gateway's own.
+    pub(super) fn for_key(mut self) -> Self {
+        for part in &mut self.parts {
+            let Part::Hole(Hole(choices)) = part else { continue };
+            let has_credentials = choices.iter().any(|choice| choice.0.holds_credentials());
+            let has_address = choices.iter().any(|choice| choice.0 == Source::Ip);
+            for (source, modifiers) in choices {
+                let implied = match source {
+                    Source::Descriptor(name) if has_address || name == "remote_address" => Modifier::Address,
+                    Source::Descriptor(_) if has_credentials => Modifier::Credentials,
+                    source if source.holds_credentials() => Modifier::Credentials,
+                    _ => continue,
+                };
+                modifiers.insert(0, implied);
+            }
+        }
+        self
+    }
+
+    pub(super) fn with_java_addresses(&self) -> Self {
+        let mut template = self.clone();
+        for part in &mut template.parts {
+            if let Part::Hole(Hole(choices)) = part {
+                choices
+                    .iter_mut()
+                    .filter(|choice| choice.0 == Source::Ip)
+                    .for_each(|choice| choice.0 = Source::JavaIp);
+            }
+        }
+        template
+    }
+
+    /// Buffers the body if a hole needs it, that is, if no earlier source fills the hole.
+    pub(crate) async fn prepare(&self, request: &mut Request) -> Result<(), Failure> {
+        for Hole(choices) in self.holes() {
+            for (position, choice) in choices.iter().enumerate() {
+                body::prepare(&choice.0, request).await?;
+                if position + 1 < choices.len() && value(choice, request, "route")?.is_some() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` if a hole has no value.
+    pub(crate) fn render(&self, request: &Request, route: &str) -> Result<Option<CompactString>, Failure> {
+        self.render_with(|hole| hole.fill(request, route))
+    }
+
+    /// Only the descriptor's entries and plain text have values here.
+    pub(super) fn render_descriptor<'t>(&'t self, entries: &'t [Entry<'_>]) -> Option<CompactString> {
+        let find = |(source, modifiers): &'t (Source, Vec<Modifier>)| {
+            let value = match source {
+                Source::Literal(text) => text.as_str(),
+                Source::Descriptor(name) => &entries.iter().find(|entry| entry.0 == *name)?.1,
+                _ => return None,
+            };
+            modified(value.into(), modifiers).ok()?
+        };
+        self.render_with(|Hole(choices)| Ok(choices.iter().find_map(find))).ok()?
+    }
+
+    fn render_with<'t>(
+        &'t self,
+        fill: impl Fn(&'t Hole) -> Result<Option<Cow<'t, str>>, Failure>,
+    ) -> Result<Option<CompactString>, Failure> {
+        let mut text = CompactString::default();
+        for part in &self.parts {
+            match part {
+                Part::Text(literal) => text.push_str(literal),
+                Part::Hole(hole) => match fill(hole)? {
+                    Some(value) => text.push_str(&value),
+                    None => return Ok(None),
+                },
+            }
+        }
+        Ok(Some(text))
+    }
+
+    /// "<token>-<path>"
+    pub(crate) fn form(&self) -> String {
+        let part = |part: &Part| match part {
+            Part::Text(text) => text.clone(),
+            Part::Hole(hole) => format!("<{}>", hole.describe()),
+        };
+        self.parts.iter().map(part).collect()
+    }
+
+    /// The key of someone who typed its parts as a client would send them. `None` if the text has another form.
+    pub(crate) fn modify(&self, typed: &str) -> Option<String> {
+        let (mut key, mut rest) = (String::new(), typed);
+        for (position, part) in self.parts.iter().enumerate() {
+            match (part, self.parts.get(position + 1)) {
+                (Part::Text(text), _) => {
+                    rest = rest.strip_prefix(text.as_str())?;
+                    key += text;
+                }
+                (Part::Hole(_), Some(Part::Hole(_))) => return None,
+                (Part::Hole(Hole(choices)), next) => {
+                    let end = if let Some(Part::Text(next)) = next {
+                        rest.find(next.as_str())?
+                    } else {
+                        rest.len()
+                    };
+                    let mut modifiers = choices.first().into_iter().flat_map(|choice| &choice.1);
+                    key += &modifiers
+                        .try_fold(Cow::from(&rest[..end]), |text, modifier| modifier.apply(text))
+                        .ok()?;
+                    rest = &rest[end..];
+                }
+            }
+        }
+        Some(key).filter(|key| rest.is_empty() && !key.is_empty())
+    }
+
+    pub(super) fn describe(&self) -> String {
+        let holes: Vec<_> = self.holes().map(Hole::describe).collect();
+        if holes.is_empty() { "shared by all".into() } else { format!("per {}", holes.join(" and ")) }
+    }
+}
+
+impl Hole {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let mut choices = Vec::new();
+        for choice in split_unquoted(text, '|') {
+            let mut words = split_unquoted(choice, ':').map(str::trim);
+            let mut name = words.next().unwrap_or_default().to_owned();
+            // Claims are often named by URL, or like `cognito:username`.
+            let mut words = words.peekable();
+            while let Some(word) = words.next_if(|word| name.starts_with("jwt.") && !Modifier::is_meant(word))
+            {
+                name.extend([":", word]);
+            }
+            choices.push((Source::parse(&name)?, words.map(Modifier::parse).collect::<Result<Vec<_>, _>>()?));
+        }
+        let last = choices.last().map(|choice| choice.1.clone()).unwrap_or_default();
+        let bare = choices
+            .iter_mut()
+            .filter(|choice| choice.1.is_empty() && !matches!(choice.0, Source::Literal(_)));
+        bare.for_each(|choice| choice.1.clone_from(&last));
+        Ok(Self(choices))
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.0.iter().map(|choice| &choice.0)
+    }
+
+    fn describe(&self) -> String {
+        let mut names: Vec<_> = self.sources().map(Source::describe).collect();
+        names.dedup();
+        names.join(" or ")
+    }
+
+    pub(crate) fn fill<'r>(
+        &'r self,
+        request: &'r Request,
+        route: &'r str,
+    ) -> Result<Option<Cow<'r, str>>, Failure> {
+        self.0.iter().find_map(|choice| value(choice, request, route).transpose()).transpose()
+    }
+}
+
+fn value<'r>(
+    choice: &'r (Source, Vec<Modifier>),
+    request: &'r Request,
+    route: &'r str,
+) -> Result<Option<Cow<'r, str>>, Failure> {
+    choice.0.value(request, route)?.map_or(Ok(None), |value| modified(value, &choice.1))
+}
+
+fn modified<'v>(mut value: Cow<'v, str>, modifiers: &[Modifier]) -> Result<Option<Cow<'v, str>>, Failure> {
+    for modifier in modifiers {
+        value = modifier.apply(value)?;
+    }
+    Ok(Some(value).filter(|value| !value.is_empty()))
+}
+
+fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    text.split(move |character| {
+        quoted ^= character == '\'';
+        character == separator && !quoted
+    })
+}

@@ -1,0 +1,141 @@
+//! What every reader of a configuration shares, and the kinds of value that several of them read.
+
+mod missing;
+mod state;
+mod values;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use tollgate_config::{Call, Node, Origin, Problem, Properties, Value};
+
+use self::missing::Missing;
+pub(crate) use self::state::NamedState;
+pub(crate) use self::values::{
+    duration, flag, list_with_warning, parse_listen_address, parse_network, parse_status, parse_zone,
+};
+
+pub(crate) const SPRING_JWT: &str = "spring.security.oauth2.resourceserver.jwt";
+const MAX_RESOURCE: u64 = 4 << 20;
+
+pub(crate) struct Context<'a> {
+    /// Everything but the routes, which can be many and would slow each lookup down.
+    pub(crate) root: Node<'a>,
+    /// Below either of Spring's gateway prefixes, again without the routes.
+    pub(crate) gateway: Node<'a>,
+    pub(crate) listed_routes: Node<'a>,
+    pub(crate) own_routes: Node<'a>,
+    /// Below `tollgate`, without the routes.
+    pub(crate) own: Node<'a>,
+    pub(crate) state: &'a NamedState,
+    pub(crate) verifies_tokens: bool,
+    /// Whether anyone can read metrics. If not, nothing is counted.
+    pub(crate) is_metered: bool,
+    /// Whether anyone can read the limits' counts, which another node of the fleet may show.
+    pub(crate) counts_limits: bool,
+    /// Whether only routes and limits are needed, so that a problem elsewhere is a warning.
+    pub(crate) is_lenient: bool,
+    pub(crate) missing: Missing,
+    pub(crate) uses_redis_limiter: OnceCell<Origin>,
+    /// Whether some filter may ask who a caller is.
+    pub(crate) checks_callers: Cell<bool>,
+    pub(crate) forward_paths: RefCell<IndexMap<String, Origin>>,
+    /// Keys and certificates that were read.
+    pub(crate) files: RefCell<Vec<PathBuf>>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(properties: &'a Properties, state: &'a NamedState, is_lenient: bool) -> Self {
+        let prefix = properties.root().get("spring.cloud.gateway");
+        let gateway = prefix.without("server.webflux").or(&prefix.get("server.webflux"));
+        let root = properties.root().without("spring.cloud.gateway").without("tollgate.routes");
+        Self {
+            listed_routes: gateway.get("routes"),
+            gateway: gateway.without("routes"),
+            own_routes: properties.root().get("tollgate.routes"),
+            own: root.get("tollgate"),
+            verifies_tokens: verifies_tokens(&root),
+            root,
+            state,
+            is_metered: false,
+            counts_limits: false,
+            is_lenient,
+            missing: Missing::default(),
+            uses_redis_limiter: OnceCell::new(),
+            checks_callers: Cell::new(false),
+            forward_paths: RefCell::default(),
+            files: RefCell::default(),
+        }
+    }
+
+    /// `kind` is `filter` or `predicate`.
+    pub(crate) fn check_enabled(&self, kind: &str, call: &Call<'_>) -> Option<()> {
+        let name = call.name().text();
+        let switch = self.gateway.get(kind).get(name).get("enabled");
+        if flag(&switch) == Some(false) {
+            call.name()
+                .error(format!("the {kind} {name} is switched off"), format!("remove {}", switch.name()));
+            return None;
+        }
+        Some(())
+    }
+
+    /// `subject` reads the claims of a token.
+    pub(crate) fn require_tokens(&self, origin: &Origin, subject: &str) {
+        if !self.verifies_tokens {
+            let message = format!("{subject} needs a verified token, but no way to verify one is set");
+            let help = "set tollgate.jwt.secret, or issuer-uri, jwk-set-uri or public-key-location under \
+                        spring.security.oauth2.resourceserver.jwt";
+            let properties = self.root.properties();
+            let report = || properties.report(Problem::error(Some(origin), message, help));
+            if self.is_lenient { properties.leniently(true, report) } else { report() }
+        }
+    }
+
+    /// The path in `forward:/path`. Whether a route serves it is checked once all are known.
+    pub(crate) fn forward_path(&self, uri: &Value<'_>) -> Option<String> {
+        let path = uri.convert(|text| {
+            let rest = text
+                .split_once(':')
+                .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("forward"))
+                .map_or("", |split| split.1);
+            let rest = rest
+                .strip_prefix("//")
+                .and_then(|rest| rest.find('/').map(|slash| &rest[slash..]))
+                .unwrap_or(rest);
+            let path = rest.split(['?', '#']).next().filter(|path| path.starts_with('/'));
+            path.map(str::to_owned).ok_or("write forward:/path, and add a route that matches that path")
+        })?;
+        self.forward_paths.borrow_mut().entry(path.clone()).or_insert_with(|| uri.origin().clone());
+        Some(path)
+    }
+
+    /// A key or certificate: PEM text in place, or a file, which is then watched. `classpath:` means the
+    /// folder of the file that names it.
+    pub(crate) fn resource(&self, value: &Value<'_>) -> Option<Vec<u8>> {
+        let text = value.resolved()?.trim();
+        if text.contains("-----BEGIN") {
+            return Some(text.into());
+        }
+        let path = match text.strip_prefix("classpath:") {
+            Some(name) => Path::new(value.origin().source()).with_file_name(name.trim_start_matches('/')),
+            None => text.strip_prefix("file:").unwrap_or(text).into(),
+        };
+        self.files.borrow_mut().push(path.clone());
+        let bytes =
+            std::fs::metadata(&path).and_then(|found| match found.is_file() && found.len() <= MAX_RESOURCE {
+                true => std::fs::read(&path),
+                false => Err(std::io::Error::other("it is not a file of at most 4 MB")),
+            });
+        let help = "give the file's path; classpath: is read as the configuration file's own folder";
+        bytes.map_err(|why| value.error(format!("cannot read {}: {why}", path.display()), help)).ok()
+    }
+}
+
+fn verifies_tokens(root: &Node<'_>) -> bool {
+    let spring =
+        ["issuer-uri", "jwk-set-uri", "public-key-location"].map(|name| root.get(SPRING_JWT).get(name));
+    let own = ["secret", "secret-base64"].map(|name| root.get("tollgate.jwt").get(name));
+    spring.iter().chain(&own).any(Node::exists)
+}

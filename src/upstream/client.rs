@@ -1,0 +1,132 @@
+//! How upstreams are reached: Spring's `httpclient` settings, and the services that routes name.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::TRAILER;
+use http::{HeaderName, Version};
+use tollgate_config::Node;
+
+use super::Service;
+use super::forwarding::Forwarding;
+use super::health::Ejection;
+use super::names::NameSet;
+use super::subset::MetadataMatch;
+use crate::message::{Failure, Response};
+use crate::setting::{Context, duration, flag};
+use crate::tls::ClientTls;
+
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "transfer-encoding",
+    "te",
+    "trailer",
+    "proxy-authorization",
+    "proxy-authenticate",
+    "x-application-context",
+    "upgrade",
+];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Timeouts {
+    pub(super) connect: Duration,
+    /// Until the response's headers.
+    pub(super) response: Option<Duration>,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self { connect: Duration::from_secs(30), response: None }
+    }
+}
+
+impl Timeouts {
+    pub(crate) fn read(httpclient: &Node<'_>) -> Self {
+        Self::default().for_route(httpclient)
+    }
+
+    /// A negative or zero response timeout turns it off.
+    pub(crate) fn for_route(self, metadata: &Node<'_>) -> Self {
+        let response = match metadata.get("response-timeout").value() {
+            Some(value) if value.text().trim().starts_with('-') => None,
+            Some(value) => value.duration().filter(|timeout| !timeout.is_zero()),
+            None => self.response,
+        };
+        let connect = metadata.get("connect-timeout").value().and_then(|value| value.duration());
+        Self { connect: connect.filter(|timeout| !timeout.is_zero()).unwrap_or(self.connect), response }
+    }
+}
+
+pub(crate) struct Client {
+    pub(crate) forwarding: Forwarding,
+    pub(super) hop_by_hop: NameSet,
+    pub(super) tls: Arc<ClientTls>,
+    pub(super) handshake_timeout: Duration,
+    pub(super) max_idle: Duration,
+    pub(super) max_life: Duration,
+    pub(super) ejection: Ejection,
+    /// For header names in HTTP/1.1, toward clients too.
+    pub(crate) uses_title_case: bool,
+    uses_404: bool,
+    /// Every `lb://` service that a route names.
+    pub(crate) services: Vec<Arc<Service>>,
+    pub(crate) metadata_match: MetadataMatch,
+}
+
+impl Client {
+    pub(crate) fn read(context: &Context<'_>, services: Vec<Arc<Service>>) -> Self {
+        let (gateway, client) = (&context.gateway, context.gateway.get("httpclient"));
+        if client.get("proxy").exists() {
+            client.get("proxy").error(
+                "Tollgate does not reach upstreams through a proxy",
+                "remove these lines if it may connect directly",
+            );
+            client.get("proxy").accept();
+        }
+        let kinds = [("ELASTIC", true), ("FIXED", true), ("DISABLED", false)];
+        let pools = client.get("pool.type").value().and_then(|kind| kind.choice(&kinds)).unwrap_or(true);
+        let listed = gateway.get("filter.remove-hop-by-hop.headers").values();
+        let mut hop_by_hop: Vec<_> = listed.iter().filter_map(|name| name.convert(str::parse)).collect();
+        // The framing of each hop is ours, whatever the list says.
+        let always =
+            if listed.is_empty() { &HOP_BY_HOP[..] } else { &["connection", "transfer-encoding", "upgrade"] };
+        hop_by_hop.extend(always.iter().copied().map(HeaderName::from_static));
+        let (own, case) = (context.own.get("upstreams"), context.own.get("server.header-case").value());
+        Self {
+            services,
+            metadata_match: MetadataMatch::read(context),
+            forwarding: Forwarding::read(gateway),
+            hop_by_hop: NameSet::new(hop_by_hop),
+            tls: Arc::new(ClientTls::read(&client.get("ssl"), context)),
+            handshake_timeout: duration(&client.get("ssl.handshake-timeout"))
+                .unwrap_or(Duration::from_secs(10)),
+            max_idle: duration(&client.get("pool.max-idle-time")).unwrap_or(Duration::from_secs(30)),
+            max_life: duration(&client.get("pool.max-life-time")).unwrap_or(Duration::MAX) * u32::from(pools),
+            ejection: Ejection {
+                after: own
+                    .get("eject-after")
+                    .value()
+                    .and_then(|count| count.number(1..=u32::MAX))
+                    .unwrap_or(5),
+                lasts: duration(&own.get("eject-for")).unwrap_or(Duration::from_secs(10)),
+            },
+            uses_title_case: case.and_then(|case| case.choice(&[("lower", false), ("title", true)]))
+                == Some(true),
+            uses_404: flag(&gateway.get("loadbalancer.use404")) == Some(true),
+        }
+    }
+
+    /// For an HTTP/2 response, which can have no `Connection` to name others.
+    pub(super) fn without_hop_by_hop(&self, mut response: Response) -> Response {
+        let headers = response.headers_mut();
+        let doomed = headers.keys().filter(|&name| name != TRAILER && self.hop_by_hop.contains(name));
+        doomed.cloned().collect::<Vec<_>>().iter().for_each(|name| _ = headers.remove(name));
+        *response.version_mut() = Version::HTTP_11;
+        response
+    }
+
+    pub(super) fn no_instance(&self) -> Failure {
+        Failure::NoInstance { not_found: self.uses_404 }
+    }
+}

@@ -1,0 +1,97 @@
+//! One worker's HTTP/2 connections to one endpoint, which the gRPC calls of all its clients share.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use futures_util::stream;
+use http::header::HOST;
+use http::uri::{Scheme, Uri};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use hyper::client::conn::TrySendError;
+use hyper::client::conn::http2::{Builder, SendRequest};
+use hyper::rt::{Read, Write};
+use tokio::task::spawn_local;
+
+use crate::message::{Body, Response};
+
+/// Servers allow at least this many streams, and a call past their limit would wait for another to end.
+const CALLS_PER_CONNECTION: usize = 100;
+const MAX_KEPT: usize = 128;
+/// No new call takes an older connection, so that traffic follows DNS and leaves a dead peer.
+const LIFE: Duration = Duration::from_secs(30);
+const STREAM_WINDOW: u32 = 256 << 10;
+/// Room for every call's window, so that clients that do not read cannot hold up the others.
+const CONNECTION_WINDOW: u32 = 2 * CALLS_PER_CONNECTION as u32 * STREAM_WINDOW;
+
+#[derive(Clone, Copy)]
+struct LocalExecutor;
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
+    fn execute(&self, future: F) {
+        spawn_local(future);
+    }
+}
+
+/// A place for one call on a connection.
+#[derive(Clone)]
+pub(super) struct Channel {
+    sender: SendRequest<Body>,
+    /// Its copies are the calls in flight, and the one that is kept.
+    opened: Rc<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Channels(RefCell<Vec<Channel>>);
+
+impl Channels {
+    pub(super) fn take(&self) -> Option<Channel> {
+        let has_room = |channel: &&Channel| Rc::strong_count(&channel.opened) <= CALLS_PER_CONNECTION;
+        self.0.borrow().iter().filter(|channel| !channel.sender.is_closed()).find(has_room).cloned()
+    }
+
+    pub(super) async fn open(&self, stream: impl Read + Write + Unpin + 'static) -> io::Result<Channel> {
+        let mut builder = Builder::new(LocalExecutor);
+        builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+        let (sender, connection) = builder.handshake(stream).await.map_err(io::Error::other)?;
+        spawn_local(connection);
+        let (channel, mut kept) = (Channel { sender, opened: Rc::new(Instant::now()) }, self.0.borrow_mut());
+        if kept.len() < MAX_KEPT {
+            kept.push(channel.clone());
+        }
+        Ok(channel)
+    }
+
+    /// Says whether any are left. A retired connection closes when its last call ends.
+    pub(super) fn retire_old(&self) -> bool {
+        let mut kept = self.0.borrow_mut();
+        kept.retain(|channel| !channel.sender.is_closed() && channel.opened.elapsed() < LIFE);
+        !kept.is_empty()
+    }
+}
+
+impl Channel {
+    pub(super) async fn send(
+        self,
+        mut request: http::Request<Body>,
+        is_secure: bool,
+    ) -> Result<Response, TrySendError<http::Request<Body>>> {
+        let Self { mut sender, opened: place } = self;
+        // HTTP/2 carries the host in the URL.
+        let mut parts = request.uri().clone().into_parts();
+        parts.scheme = Some(if is_secure { Scheme::HTTPS } else { Scheme::HTTP });
+        parts.authority = request.headers_mut().remove(HOST).and_then(|host| host.as_bytes().try_into().ok());
+        *request.uri_mut() = Uri::from_parts(parts).unwrap_or_default();
+        Ok(sender.try_send_request(request).await?.map(|body| {
+            if body.is_end_stream() {
+                return Body::default();
+            }
+            let frames = stream::unfold((Body::incoming(body), place), |(mut body, place)| async {
+                Some((body.frame().await?, (body, place)))
+            });
+            Body::stream(frames, None)
+        }))
+    }
+}
