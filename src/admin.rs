@@ -37,7 +37,7 @@ pub(crate) use self::guard::Tokens;
 use self::handover::Handover;
 use self::problem::Problem;
 pub(crate) use self::settings::AdminSettings;
-use crate::limiting::RequestLimit;
+use crate::limit::RequestLimit;
 use crate::node::metrics::render_metrics;
 use crate::node::process::Process;
 use crate::telemetry::stats::exposition::METRICS_TYPE;

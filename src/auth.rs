@@ -49,7 +49,11 @@ impl Authentication {
         client: &Arc<Client>,
     ) -> Result<Identified, Stop> {
         let Some(token) = self.token(request).await? else { return Ok(Err(unauthorized(None))) };
-        Ok(self.verifier.verify(&token, client).await.map(|claims| _ = request.extensions.insert(claims)))
+        Ok(self
+            .verifier
+            .verify(&token, client)
+            .await
+            .map(|claims| _ = request.extensions_mut().insert(claims)))
     }
 
     /// The same with no socket.
@@ -59,7 +63,10 @@ impl Authentication {
         note: impl Fn(&str),
     ) -> Result<Identified, Stop> {
         let Some(token) = self.token(request).await? else { return Ok(Err(unauthorized(None))) };
-        Ok(self.verifier.verify_offline(&token, &note).map(|claims| _ = request.extensions.insert(claims)))
+        Ok(self
+            .verifier
+            .verify_offline(&token, &note)
+            .map(|claims| _ = request.extensions_mut().insert(claims)))
     }
 
     async fn token(&self, request: &mut Request) -> Result<Option<String>, Stop> {
@@ -74,7 +81,7 @@ impl Authentication {
                 .map(|text| bearer(&text).unwrap_or_else(|| text.into())));
         }
         // With two, the upstream could act on the one that was not verified.
-        let is_sole = request.headers.get_all("authorization").iter().count() == 1;
+        let is_sole = request.headers().get_all("authorization").iter().count() == 1;
         Ok(request.header("authorization").filter(|_| is_sole).and_then(bearer))
     }
 
@@ -82,7 +89,7 @@ impl Authentication {
     pub(crate) fn is_public(&self, request: &Request) -> bool {
         path::readings(request.path()).iter().all(|reading| {
             self.public.iter().any(|(method, guard)| {
-                method.as_ref().is_none_or(|method| method == request.method)
+                method.as_ref().is_none_or(|method| method == request.method())
                     && guard.matches_exactly(reading)
             })
         })

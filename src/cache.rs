@@ -102,8 +102,9 @@ impl ResponseCache {
 
     /// Runs before the route's other filters.
     pub(crate) fn note_caller(&self, request: &mut Request) {
-        if request.method == Method::GET && request.extensions.get::<Caller>().is_none() {
-            request.extensions.insert(Caller(identifying_lines(&request.headers, &self.ignored).into()));
+        if request.method() == Method::GET && request.extensions().get::<Caller>().is_none() {
+            let caller = Caller(identifying_lines(request.headers(), &self.ignored).into());
+            request.extensions_mut().insert(caller);
         }
     }
 
@@ -116,7 +117,7 @@ impl ResponseCache {
         client: &Client,
     ) -> Result<Sha256, Stop> {
         let mut digest = Sha256::new();
-        for text in [route, request.arrived.as_str(), request.target().as_str()] {
+        for text in [route, request.arrived().as_str(), request.target().as_str()] {
             absorb(&mut digest, text.as_bytes());
         }
         for lines in lines {
@@ -125,8 +126,8 @@ impl ResponseCache {
             parts.for_each(|bytes| absorb(&mut digest, bytes));
         }
         // A token may come in a header that is ignored, and a filter may have chosen another upstream.
-        let claims = request.extensions.get::<Claims>().map(|claims| claims.as_json().to_string());
-        for text in [claims, request.outbound.url.as_ref().map(ToString::to_string)] {
+        let claims = request.extensions().get::<Claims>().map(|claims| claims.as_json().to_string());
+        for text in [claims, request.url().map(ToString::to_string)] {
             absorb(&mut digest, text.unwrap_or_default().as_bytes());
         }
         for label in client.metadata_match.of_request(request)? {
@@ -142,7 +143,7 @@ impl ResponseCache {
     }
 
     fn note_miss(&self, request: &Request, route: &str, lines: &Lines) {
-        let blamed = self.misses.lock().note_miss(request.arrived.as_str(), lines);
+        let blamed = self.misses.lock().note_miss(request.arrived().as_str(), lines);
         for name in blamed {
             tracing::warn!(
                 "nearly every request misses the cache of the route {route}, since its header {name} differs; \
@@ -158,13 +159,13 @@ impl ResponseCache {
         client: &Client,
         send: impl AsyncFnOnce(&mut Request) -> Result<Response, Stop>,
     ) -> Result<Response, Stop> {
-        let is_plain = request.body.length() == Some(0)
-            && !request.headers.contains_key(UPGRADE)
-            && !says(&request.headers, &["private", "no-store"]);
-        let Some(Caller(arrived)) = request.extensions.get().cloned().filter(|_| is_plain) else {
+        let is_plain = request.body().length() == Some(0)
+            && !request.headers().contains_key(UPGRADE)
+            && !says(request.headers(), &["private", "no-store"]);
+        let Some(Caller(arrived)) = request.extensions().get().cloned().filter(|_| is_plain) else {
             return send(request).await;
         };
-        let mut changed = identifying_lines(&request.headers, &self.ignored);
+        let mut changed = identifying_lines(request.headers(), &self.ignored);
         if changed == *arrived {
             changed.clear();
         }
@@ -172,10 +173,10 @@ impl ResponseCache {
         let url_key = digest.clone().finalize().into();
         let response_key = |request: &Request, varies: &[HeaderName]| {
             let mut digest = digest.clone().chain_update(b"response");
-            absorb_headers(&mut digest, &request.headers, varies);
+            absorb_headers(&mut digest, request.headers(), varies);
             // These get the client's address only as the request is sent.
             if varies.contains(&X_FORWARDED_FOR) || varies.contains(&FORWARDED) {
-                absorb(&mut digest, request.site.forwarded_for.as_bytes());
+                absorb(&mut digest, request.site().forwarded_for.as_bytes());
             }
             digest.finalize().into()
         };
@@ -183,11 +184,11 @@ impl ResponseCache {
             Some(Entry::Varies(varies)) => self.entries.get(&response_key(request, &varies)),
             _ => None,
         };
-        let is_young_enough = |age| seconds(&request.headers, "max-age").is_none_or(|most| age <= most);
+        let is_young_enough = |age| seconds(request.headers(), "max-age").is_none_or(|most| age <= most);
         match found {
             Some(Entry::Stored(stored)) if stored.since.elapsed() < stored.life => {
                 let age = stored.since.elapsed();
-                if !says(&request.headers, &["no-cache"]) && is_young_enough(age) {
+                if !says(request.headers(), &["no-cache"]) && is_young_enough(age) {
                     let mut response = Response::new(stored.body.clone().into());
                     (*response.status_mut(), *response.headers_mut()) =
                         (stored.status, stored.headers.clone());

@@ -27,8 +27,7 @@ use crate::auth::access::Access;
 use crate::compression::Compression;
 use crate::cors::CorsRules;
 use crate::errors::Errors;
-use crate::limit::Meter;
-use crate::limiting::RequestLimit;
+use crate::limit::{Meter, RequestLimit};
 use crate::message::Trust;
 use crate::predicate::PredicateReader;
 use crate::redis;
@@ -228,7 +227,7 @@ fn table(
     let bounds = Bounds::read(root, &context.own);
     Table {
         routes,
-        rls_limits: limits.iter().filter(|limit| limit.definition.rls.is_some()).cloned().collect(),
+        rls_limits: limits.iter().filter(|limit| limit.definition.rls.is_set()).cloned().collect(),
         limits,
         authentication: properties.leniently(is_lenient, || Authentication::read(context)),
         access: Access::read(context, predicates),

@@ -61,13 +61,13 @@ impl Compression {
     /// What the client would like best.
     pub(crate) fn choose(&self, request: &Request) -> Option<Coding> {
         let agent = request.header("user-agent").unwrap_or_default();
-        if request.method == Method::HEAD
+        if request.method() == Method::HEAD
             || self.excluded_agents.iter().any(|it| it.eq_ignore_ascii_case(agent))
         {
             return None;
         }
         let weight = |wanted: &str| {
-            split_unquoted(&request.headers, &ACCEPT_ENCODING).find_map(|offer| {
+            split_unquoted(request.headers(), &ACCEPT_ENCODING).find_map(|offer| {
                 let (name, weight) = offer.split_once(';').unwrap_or((&offer, "q=1"));
                 let weight = weight.split_once('=').and_then(|(_, weight)| weight.trim().parse().ok());
                 name.trim().eq_ignore_ascii_case(wanted).then_some(weight.unwrap_or(0.0_f32))

@@ -48,18 +48,18 @@ impl CorsRules {
 
     /// Notes the headers for the response, or answers a preflight or a forbidden origin.
     pub(crate) fn apply(&self, request: &mut Request, has_route: bool) -> Result<(), Stop> {
-        let is_preflight = request.method == Method::OPTIONS
-            && request.headers.contains_key(ORIGIN)
-            && request.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
+        let is_preflight = request.method() == Method::OPTIONS
+            && request.headers().contains_key(ORIGIN)
+            && request.headers().contains_key(ACCESS_CONTROL_REQUEST_METHOD);
         if (has_route || self.covers_unrouted)
             && let Some((_, policy)) =
                 self.entries.values().find(|(pattern, _)| pattern.matches(request.path()))
         {
             let varies = ["Origin", "Access-Control-Request-Method", "Access-Control-Request-Headers"];
-            request.reply_headers.extend(varies.map(|name| (VARY, HeaderValue::from_static(name))));
+            request.reply_headers_mut().extend(varies.map(|name| (VARY, HeaderValue::from_static(name))));
             if is_cross_origin(request) {
                 let granted = policy.grant(request, is_preflight)?;
-                request.reply_headers.extend(granted);
+                request.reply_headers_mut().extend(granted);
             }
         }
         if is_preflight { Err(Stop::status(StatusCode::OK)) } else { Ok(()) }
@@ -67,13 +67,13 @@ impl CorsRules {
 }
 
 fn is_cross_origin(request: &Request) -> bool {
-    let Some(origin) = request.headers.get(ORIGIN) else { return false };
+    let Some(origin) = request.headers().get(ORIGIN) else { return false };
     // Behind a proxy that ends TLS. Anyone may be believed: a page cannot add the header to a preflight.
     let forwarded = request.header("x-forwarded-proto").and_then(|schemes| schemes.split(',').next());
-    let scheme = forwarded.map_or(request.site.client.scheme, str::trim);
+    let scheme = forwarded.map_or(request.site().client.scheme, str::trim);
     let default_port = if scheme == "https" { ":443" } else { ":80" };
     let authority = origin.to_str().ok().and_then(|origin| origin.strip_prefix(scheme)?.strip_prefix("://"));
-    let [origin, own] = [authority, request.site.client.host.as_deref()]
+    let [origin, own] = [authority, request.site().client.host.as_deref()]
         .map(|host| host.map(|host| host.strip_suffix(default_port).unwrap_or(host)));
     origin.is_none() || origin != own
 }

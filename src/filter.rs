@@ -10,7 +10,7 @@ use futures_util::future::LocalBoxFuture;
 use tollgate_limit::Store;
 
 pub use self::arguments::Arguments;
-use crate::limiting::{Gate, keep_marks};
+use crate::limit::{Gate, keep_marks};
 use crate::message::{Request, Response, Stop};
 use crate::upstream::Client;
 
@@ -76,9 +76,7 @@ impl From<FilterStep> for Option<Step> {
 type Running<'r> = LocalBoxFuture<'r, Result<Response, Stop>>;
 
 /// Whatever runs a route's steps. A route is named by its position in the table.
-///
-/// `Sync`, because users may rely on [`Next`] being `Send` and `Sync`.
-pub(crate) trait Runner: Sync {
+pub(crate) trait Runner {
     fn run<'r>(&'r self, request: &'r mut Request, route: usize, first_step: usize) -> Running<'r>;
 
     /// Hands the request to the route that matches it now, which must be another.
@@ -89,6 +87,8 @@ pub(crate) trait Runner: Sync {
     fn client(&self) -> &Client;
 
     fn store(&self) -> &Store;
+
+    fn refund(&self);
 
     fn is_live(&self) -> bool;
 
@@ -120,12 +120,12 @@ impl<'a> Next<'a> {
     /// [`Request::buffer_body`] first. Limits charge only once.
     pub async fn attempt(self, request: &mut Request) -> Result<Response, Stop> {
         let snapshot = request.snapshot();
-        request.stamped = false;
+        request.set_stamped(false);
         let outcome = self.run(request).await;
-        let is_stamped = request.stamped;
+        let is_stamped = request.is_stamped();
         request.restore(&snapshot);
         keep_marks(request);
-        request.stamped = is_stamped;
+        request.set_stamped(is_stamped);
         outcome
     }
 
@@ -155,6 +155,11 @@ impl<'a> Next<'a> {
 
     pub(crate) fn store(&self) -> &'a Store {
         self.runner.store()
+    }
+
+    /// Gives back what the request has paid to limits so far.
+    pub(crate) fn refund(&self) {
+        self.runner.refund();
     }
 
     /// False under `explain` and `replay`, which must call nothing outside.

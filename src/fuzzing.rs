@@ -9,7 +9,7 @@ use tollgate_config::Sources;
 use crate::builder::Gateway;
 use crate::compile::{Compiled, Discovered, Purpose};
 use crate::key::Template;
-use crate::limiting::WrittenRate;
+use crate::limit::WrittenRate;
 use crate::message::{Body, Peer, Request, path};
 use crate::predicate::PathPattern;
 use crate::replay::Parser;

@@ -16,7 +16,7 @@ use tollgate_config::Node;
 pub(crate) use self::resolvers::{KeyResolvers, bean_name};
 pub(crate) use self::source::Source;
 pub(crate) use self::template::{Entry, Hole, Part, Template};
-use crate::message::{Request, Stop};
+use crate::message::{Failure, Request, Stop};
 
 /// Names the bucket that a request is charged to. A closure from `&Request` to `Option<String>` is one.
 #[async_trait(?Send)]
@@ -83,13 +83,13 @@ impl Key {
     /// Whether it may have to wait for this request's body.
     pub(crate) fn awaits_body(&self, request: &Request) -> bool {
         let awaits = |source: &Source| {
-            source.reads_body() && (*source != Source::ContentLength || request.body.length().is_none())
+            source.reads_body() && (*source != Source::ContentLength || request.body().length().is_none())
         };
-        self.templates().iter().flat_map(Template::sources).any(awaits)
+        self.sources().any(awaits)
     }
 
     pub(crate) fn reads_claims(&self) -> bool {
-        self.templates().iter().flat_map(Template::sources).any(|source| matches!(source, Source::Claim(_)))
+        self.sources().any(|source| matches!(source, Source::Claim(_)))
     }
 
     /// Writes addresses as Spring's resolvers do, so that both gateways arrive at one key.
@@ -119,6 +119,20 @@ impl Key {
             }
         }
         Ok(None)
+    }
+
+    /// Whether [`render`](Self::render) gives what [`resolve`](Self::resolve) would, for any request.
+    pub(crate) fn is_ready_at_once(&self) -> bool {
+        matches!(self, Self::Templates(templates) if !templates.iter().any(Template::reads_body))
+    }
+
+    /// It sees a body only once `resolve` has read it.
+    pub(crate) fn render(&self, request: &Request, route: &str) -> Result<Option<CompactString>, Failure> {
+        self.templates().iter().find_map(|template| template.render(request, route).transpose()).transpose()
+    }
+
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.templates().iter().flat_map(Template::sources)
     }
 
     pub(crate) fn of_descriptor(&self, entries: &[Entry<'_>]) -> Option<CompactString> {

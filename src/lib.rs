@@ -31,8 +31,6 @@ mod tls;
 
 mod redis;
 
-mod limit;
-
 mod message;
 
 mod predicate;
@@ -55,7 +53,7 @@ mod errors;
 
 mod security_headers;
 
-mod limiting;
+mod limit;
 
 mod filter;
 

@@ -1,26 +1,41 @@
-//! Deciding a set of limits, and keeping what was charged. Nothing here knows of an HTTP request, so the proxy, the
-//! admin API and replay all decide in the same way. The counting is `tollgate-limit`'s.
+//! Limits: what a configuration says of one, how a caller becomes a claim on it, and what came of that claim.
+//! The counting itself is `tollgate-limit`'s.
 
+mod caller;
 mod charge;
+mod correction;
 mod decide;
-mod governor;
+pub(crate) mod fields;
+mod gate;
 mod ledger;
 mod level;
 mod meter;
 mod outcome;
-mod pacer;
+mod overrides;
 mod policy;
-mod settlement;
+mod rate;
+mod reader;
+mod request_limit;
 mod tally;
+mod terms;
+mod timing;
+mod watch;
 
-pub(crate) use self::charge::{Charge, parse_cost};
+pub(crate) use self::caller::{Ask, Caller, Stated, StatedCost};
+pub(crate) use self::charge::Charge;
+pub(crate) use self::correction::Booking;
 pub(crate) use self::decide::{Queueing, decide};
-pub(crate) use self::governor::{Governor, class_of};
+pub(crate) use self::fields::Definition;
+pub(crate) use self::gate::{EXCEEDED, Gate, Halt, LimitMode, Round, judge_conditions, keep_marks};
 pub(crate) use self::ledger::Ledger;
-pub(crate) use self::level::{Level, grant, spent_in_window, without_bound};
-pub(crate) use self::meter::{Ban, Meter, Metering, Notify, Sheet, Usage, Use, short_key};
+pub(crate) use self::level::{Level, grant};
+pub(crate) use self::meter::{Meter, Metering, Sheet, Use, short_key};
 pub(crate) use self::outcome::Outcome;
-pub(crate) use self::pacer::{Direction, Pacer};
-pub(crate) use self::policy::{OverLimit, Policy, Tier, TierChoice};
-pub(crate) use self::settlement::{LONGEST_PATH, Reading, Settlement, Unsettled};
+pub(crate) use self::overrides::{Grant, InForce, KeyOverride};
+pub(crate) use self::policy::{LimitId, Policy, Tier, TierChoice};
+pub(crate) use self::rate::WrittenRate;
+pub(crate) use self::reader::{Layout, LimitReader};
+pub(crate) use self::request_limit::RequestLimit;
 pub(crate) use self::tally::Tally;
+pub(crate) use self::terms::Terms;
+pub(crate) use self::watch::watch_upstream;

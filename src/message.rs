@@ -7,7 +7,6 @@ mod failure;
 mod fields;
 mod identity;
 mod notes;
-mod paced;
 pub(crate) mod path;
 mod request;
 mod site;

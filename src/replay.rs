@@ -119,13 +119,13 @@ impl Replay<'_> {
             route: record.as_ref().and_then(|record| self.routes.get(record.route.as_deref()?).copied()),
             record,
         };
-        request.fixed_time = Some(Timestamp::from_microsecond(time as i64).unwrap_or_default());
-        let status = dry_run::replay(&mut request, &past, status, self.table, self.store).await;
-        past.restore_costs(&mut request.ledger);
-        self.findings.add(&request, &past, time);
-        if request.ledger.charges.iter().any(|charge| charge.policy.outlasts_response()) {
-            let settles = later[usize::from(request.ledger.reads_body())];
-            let remainder = Remainder::Settle { ledger: Box::new(request.ledger), status, ends: later[1] };
+        request.fix_time(Timestamp::from_microsecond(time as i64).unwrap_or_default());
+        let (status, mut ledger) = dry_run::replay(&mut request, &past, status, self.table, self.store).await;
+        past.restore_costs(&mut ledger);
+        self.findings.add(&request, &ledger, &past, time);
+        if ledger.charges.iter().any(|charge| charge.policy.outlasts_response()) {
+            let settles = later[usize::from(ledger.reads_body())];
+            let remainder = Remainder::Settle { ledger: Box::new(ledger), status, ends: later[1] };
             self.remainders.insert((settles, number), remainder);
         }
     }

@@ -15,7 +15,7 @@ pub(crate) fn add(request: &Request, response: &mut Response) {
         add_group(response.headers_mut(), [(CACHE_CONTROL, never), (PRAGMA, "no-cache"), (EXPIRES, "0")]);
     }
     let headers = response.headers_mut();
-    if request.site.client.scheme == "https" {
+    if request.site().client.scheme == "https" {
         add_group(headers, [(STRICT_TRANSPORT_SECURITY, "max-age=31536000 ; includeSubDomains")]);
     }
     add_group(headers, [(X_CONTENT_TYPE_OPTIONS, "nosniff")]);

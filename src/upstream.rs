@@ -33,7 +33,6 @@ use self::outgoing::{Outgoing, Protocol};
 pub(crate) use self::service::Service;
 pub(crate) use self::service_reader::ServiceReader;
 pub(crate) use self::target::{Destination, Target, without_login};
-use crate::limit::Direction;
 use crate::message::{Body, Failure, Request, Response, Stop, empty_response};
 
 /// A worker's upkeep, for several times a second.
@@ -43,7 +42,7 @@ pub(crate) fn sweep(client: &Client) {
 }
 
 pub(crate) fn is_grpc(request: &Request) -> bool {
-    is_grpc_call(request.version, &request.headers)
+    is_grpc_call(request.version(), request.headers())
 }
 
 pub(crate) fn is_grpc_call(version: Version, headers: &HeaderMap) -> bool {
@@ -52,10 +51,10 @@ pub(crate) fn is_grpc_call(version: Version, headers: &HeaderMap) -> bool {
 }
 
 fn is_websocket(request: &Request) -> bool {
-    request.extensions.get::<hyper::upgrade::OnUpgrade>().is_some()
-        && request.method == Method::GET
+    request.extensions().get::<hyper::upgrade::OnUpgrade>().is_some()
+        && request.method() == Method::GET
         && request
-            .headers
+            .headers()
             .get(UPGRADE)
             .is_some_and(|protocol| protocol.as_bytes().eq_ignore_ascii_case(b"websocket"))
 }
@@ -66,26 +65,27 @@ pub(crate) async fn send(
     target: &Target,
     timeouts: &Timeouts,
     client: &Client,
+    pace: impl FnOnce(Body) -> Body,
 ) -> Result<Response, Stop> {
     let protocol = match request {
         _ if is_grpc(request) => Protocol::Grpc,
         _ if is_websocket(request) => Protocol::WebSocket,
         _ => Protocol::Http,
     };
-    let mut body = request.body.copy_or_take().paced(request.ledger.pacers(Direction::Upload));
-    if let Some(stopwatch) = &request.stopwatch
+    let mut body = pace(request.body_mut().copy_or_take());
+    if let Some(stopwatch) = request.stopwatch()
         && body.whole().is_none()
         && protocol != Protocol::Grpc
     {
         body = body.pausing(stopwatch.clone());
     }
-    let replaced = match request.outbound.url.as_deref() {
+    let replaced = match request.url() {
         Some(url) => Some(Box::new((Destination::of_url(url, client)?, target_of(url)))),
         None => None,
     };
     let (destination, target) = match (replaced.as_deref(), target) {
         (Some((destination, target)), _) => (destination, target),
-        (None, Target::Sockets(_)) if request.method != Method::GET => {
+        (None, Target::Sockets(_)) if request.method() != Method::GET => {
             return Err(Failure::MethodNotAllowed.into());
         }
         (None, Target::Sockets(_)) if protocol != Protocol::WebSocket => {
@@ -101,7 +101,7 @@ pub(crate) async fn send(
         _ => None,
     };
     let destination = subset.as_ref().unwrap_or(destination);
-    let (method, headers, forwarded) = (&request.method, &request.headers, Some(&*request));
+    let (method, headers, forwarded) = (request.method(), request.headers(), Some(&*request));
     let (connect_timeout, deadline) =
         (timeouts.connect, timeouts.response.and_then(|limit| Instant::now().checked_add(limit)));
     let head = Outgoing { method, target, headers, forwarded, protocol, client, connect_timeout, deadline };

@@ -25,7 +25,7 @@ use crate::telemetry::stats::exposition::METRICS_TYPE;
 /// For a request that the actuator has admitted.
 pub(crate) fn answer(request: &Request, process: &Process, table: &Table) -> Result<Response, Stop> {
     let (endpoint, rest) = table.actuator.find(request.path()).ok_or(Failure::NoRoute)?;
-    if ![Method::GET, Method::HEAD].contains(&request.method) {
+    if ![Method::GET, Method::HEAD].contains(request.method()) {
         return Err(Failure::MethodNotAllowed.into());
     }
     let document = match (endpoint, rest) {

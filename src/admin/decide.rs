@@ -13,8 +13,7 @@ use tollgate_limit::StoreError;
 
 use super::{Answer, Node, Problem, find_limit, milliseconds};
 use crate::fleet::Item;
-use crate::limit::{self, Charge, Outcome, Queueing};
-use crate::limiting::Ask;
+use crate::limit::{self, Charge, Outcome, Queueing, Stated, StatedCost};
 use crate::node::process::Process;
 
 const MAX_CLAIMS: usize = 32;
@@ -100,24 +99,20 @@ pub(super) fn begin_decision(process: &Process) -> Result<RwLockReadGuard<'_, ()
 impl Claim {
     fn charge(&self, process: &Process) -> Result<Charge, Problem> {
         let limit = find_limit(process, &self.limit)?;
-        let key = self.key.clone().filter(|key| !key.is_empty()).or_else(|| limit.sole_key());
-        let key = key.ok_or_else(|| Problem::bad_request(format!("the limit {} needs a key", self.limit)))?;
+        let stated = Stated {
+            key: self.key.as_deref().filter(|key| !key.is_empty()),
+            plan: self.plan.as_deref(),
+            tenant: self.tenant.as_deref(),
+            cost: self.cost.map(StatedCost::Estimate),
+            ..Stated::default()
+        };
+        let ask = limit.ask(&stated).map_err(|why| Problem::bad_request(why.to_string()))?;
+        let ask = ask.ok_or_else(|| Problem::bad_request(format!("the limit {} needs a key", self.limit)))?;
         if limit.policy.counts_slots() {
             return Err(Problem::bad_request(
                 "a concurrency limit's slot lasts only as long as a proxied request",
             ));
         }
-        let ask = Ask {
-            choice: limit.policy.choose_tier(&key, self.plan.as_deref()),
-            key: key.into(),
-            cost: self.cost.or(limit.policy.fixed_cost).unwrap_or(1).max(limit.definition.min_cost),
-            tenant: limit
-                .definition
-                .adaptation
-                .fair_by
-                .as_ref()
-                .map(|_| self.tenant.as_deref().unwrap_or("").into()),
-        };
         Ok(limit.charge(ask, process.local_store()))
     }
 }
@@ -142,8 +137,8 @@ fn describe_all(charges: &[Charge], is_allowed: bool) -> Value {
     // Claims on one bucket may each fit, and never fit together.
     let is_hopeless = |charge: &Charge| {
         let same =
-            charges.iter().filter(|other| other.policy.id == charge.policy.id && other.key == charge.key);
-        let cost = same.fold(0, |sum, other| other.cost.saturating_add(sum));
+            charges.iter().filter(|other| other.policy.id == charge.policy.id && other.key() == charge.key());
+        let cost = same.fold(0, |sum, other| other.ask.cost.saturating_add(sum));
         charge.outcome == Outcome::Refused && charge.tier().is_some_and(|tier| cost > tier.limit.capacity())
     };
     let wait = charges.iter().try_fold(0, |longest, charge| Some(retry_after_ms(charge)?.max(longest)));
@@ -160,12 +155,12 @@ async fn issue(process: &Process, claims: Vec<Claim>, charges: &[Charge]) -> Opt
     let item = |(claim, charge): (Claim, &Charge)| {
         (claim.cost.is_some() == has_estimates).then_some(Item {
             limit: claim.limit,
-            key: charge.key.as_deref()?.into(),
+            key: charge.key()?.into(),
             plan: claim.plan,
-            tenant: charge.tenant.as_deref().map(Into::into),
-            cost: charge.cost,
+            tenant: charge.ask.tenant.as_deref().map(Into::into),
+            cost: charge.ask.cost,
             mark: charge.mark(),
-            time: charge.spent_at(),
+            time: charge.spent_at().unwrap_or_default(),
         })
     };
     process.fleet.receipts.issue(&Vec::from_iter(claims.into_iter().zip(charges).filter_map(item))).await.ok()

@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use super::{Answer, Node, hundredths};
 use crate::fleet::{Counts, Report};
 use crate::key::Template;
-use crate::limit::Outcome;
-use crate::limiting::RequestLimit;
+use crate::limit::LimitId;
+use crate::limit::{Outcome, RequestLimit};
 use crate::node::process::Process;
 
 #[derive(Deserialize)]
@@ -70,7 +70,7 @@ fn sum<'r>(process: &Process, reports: impl Iterator<Item = &'r Report>) -> Valu
 }
 
 /// `limit` is `None` if only other nodes have it.
-fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &HashSet<usize>) -> Value {
+fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &HashSet<LimitId>) -> Value {
     let policy = limit.map(RequestLimit::policy_in_force);
     let keys = counts
         .most_refused()
@@ -87,14 +87,14 @@ fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &
         "counts": Value::from_iter(Outcome::NAMES.map(|name| (name, counts.totals.get(name).copied().unwrap_or(0)))),
         "most_refused": Value::from_iter(keys),
         "per_second": counts.per_second,
-        "over_limit": policy.as_ref().map(|policy| policy.over_limit.name()),
+        "over_limit": policy.as_ref().map(|policy| policy.over_limit().name()),
         "counts_slots": policy.as_ref().is_some_and(|policy| policy.counts_slots()),
-        "counts_bytes": policy.as_ref().is_some_and(|policy| policy.direction.is_some()),
+        "counts_bytes": policy.as_ref().is_some_and(|policy| policy.definition.paces().is_some()),
         "cost": limit.and_then(|limit| limit.definition.constant_cost()),
         "key_forms": Value::from_iter(forms),
         // With no route, `decide` may give it keys all the same.
         "shared_key": limit.filter(|limit| routed.contains(&limit.policy.id)).and_then(RequestLimit::sole_key),
-        "keeps_use": limit.is_some_and(|limit| limit.definition.usage.is_some()),
+        "keeps_use": limit.is_some_and(|limit| limit.definition.usage.is_kept()),
         "shares": Value::from_iter(shares),
         "slots": counts.slots,
         "warmth": counts.warmth.map(hundredths),

@@ -15,8 +15,7 @@ use tollgate_limit::MAX_TOKENS;
 use super::overrides::{self, Options, Order, check_reason};
 use super::{Answer, Node, Problem, find_limit, milliseconds};
 use crate::fleet::{Change, Entry, Id, Kind};
-use crate::limit::{self, Level, Metering, Policy, TierChoice, Use, short_key};
-use crate::limiting::RequestLimit;
+use crate::limit::{self, Level, Metering, Policy, RequestLimit, Stated, TierChoice, Use, short_key};
 use crate::node::process::Process;
 
 /// The bucket that a request to the API names.
@@ -73,7 +72,8 @@ impl Bucket {
 
     /// The numbers to read it by, and whether they are only a guess at its plan.
     async fn numbers(&self, process: &Process) -> Result<(Arc<Policy>, TierChoice, bool), Problem> {
-        let named = self.limit.policy.choose_tier(&self.key, self.plan.as_deref());
+        let stated = Stated { key: Some(&self.key), plan: self.plan.as_deref(), ..Stated::default() };
+        let named = self.limit.ask(&stated).ok().flatten().unwrap_or_default().choice;
         let (policy, choice) = self.limit.in_force_for(&self.key, named, &process.store);
         let is_guess =
             matches!(choice, TierChoice::Ordinary | TierChoice::Blocked(_)) && !policy.plans.is_empty();
@@ -82,7 +82,7 @@ impl Bucket {
     }
 
     fn keeps_use(&self) -> Option<&Arc<Metering>> {
-        self.limit.policy.metering.as_ref().filter(|metering| metering.usage.is_some())
+        self.limit.policy.metering.as_ref().filter(|metering| metering.usage.is_kept())
     }
 
     async fn describe(&self, process: &Process) -> Result<Value, Problem> {
@@ -92,7 +92,7 @@ impl Bucket {
             None => None,
         };
         let (level, key) = (level.as_ref(), short_key(&self.key));
-        let tier = self.limit.definition.adaptation.warm_up.and(policy.tier_for(&choice));
+        let tier = self.limit.definition.warm_up.0.and(policy.tier_for(&choice));
         let window = self.keeps_use().and_then(|metering| metering.limit.window_at(process.fleet.now()));
         let (granted, in_force) = process.fleet.read_book(|book| {
             let describe = |(kind, entry)| {

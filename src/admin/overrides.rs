@@ -16,8 +16,7 @@ use tollgate_config::parse_duration;
 
 use super::{Answer, Node, Problem, find_limit, timestamp};
 use crate::fleet::{Change, Entry, Id, Kind};
-use crate::limit::short_key;
-use crate::limiting::{RequestLimit, Terms};
+use crate::limit::{RequestLimit, Terms, short_key};
 use crate::node::process::Process;
 
 const LONGEST_REASON: usize = 200;
@@ -69,7 +68,7 @@ pub(super) fn check_reason(reason: &Option<String>) -> Result<Option<&str>, Prob
 /// What the terms make of the limit or the key, in words.
 fn effect(id: &Id, terms: &Terms, limit: &RequestLimit) -> Result<String, String> {
     match id.kind {
-        Kind::Limit => limit.variant(terms).map(|variant| variant.policy.description.clone()),
+        Kind::Limit => limit.variant(terms).map(|variant| variant.description),
         _ => limit.key_choice(terms, limit.whole_override().as_deref()).map(|(_, words)| words),
     }
 }

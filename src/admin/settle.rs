@@ -15,7 +15,7 @@ use tollgate_limit::StoreError;
 use super::decide::begin_decision;
 use super::{Answer, Node, Problem, find_limit};
 use crate::fleet::{Item, Redeemed};
-use crate::limiting::{Ask, Booking};
+use crate::limit::{Booking, Stated, StatedCost};
 use crate::node::process::Process;
 
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -55,8 +55,11 @@ async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction)
 fn correct(process: &Process, item: Item, true_cost: u64) -> Option<String> {
     let Item { limit: name, key, plan, tenant, cost, mark, time } = item;
     let limit = find_limit(process, &name).ok()?;
-    let choice = limit.policy.choose_tier(&key, plan.as_deref());
-    let paid = Ask { key: key.into(), choice, cost, tenant: tenant.map(Into::into) };
-    limit.correct(process.local_store(), paid, Booking { mark, time }, true_cost);
+    let (key, plan, tenant) = (Some(key.as_str()), plan.as_deref(), tenant.as_deref());
+    let paid = limit
+        .ask(&Stated { key, plan, tenant, cost: Some(StatedCost::Exact(cost)), ..Stated::default() })
+        .ok()??;
+    // A receipt keeps 0 for a charge that was no use.
+    limit.correct(process.local_store(), paid, Booking { mark, time: (time > 0).then_some(time) }, true_cost);
     Some(name)
 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{Node, Problem, find_limit, timestamp};
 use crate::fleet::{Cursor, Page};
-use crate::limiting::AlgorithmKind;
+use crate::limit::fields::algorithm::AlgorithmKind;
 use crate::message::path::RESERVED;
 
 #[derive(Deserialize)]
@@ -61,9 +61,8 @@ pub(super) async fn read(
 ) -> Result<Response, Problem> {
     let (Path(name), Query(Selection { at, cursor }), fleet) = (name?, selection?, &process.fleet);
     let limit = find_limit(&process, &name)?;
-    let metering = limit.policy.metering.as_ref().filter(|metering| metering.usage.is_some());
-    let (Some(metering), AlgorithmKind::FixedWindow(zone)) = (metering, &limit.definition.algorithm_kind)
-    else {
+    let metering = limit.policy.metering.as_ref().filter(|metering| metering.usage.is_kept());
+    let (Some(metering), AlgorithmKind::FixedWindow(zone)) = (metering, &limit.definition.algorithm) else {
         return Err(Problem::bad_request(format!(
             "the limit {name} keeps no use; give it `usage: {{keep: 3}}`"
         )));

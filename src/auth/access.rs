@@ -158,7 +158,7 @@ impl Rule {
     }
 
     fn permission(&self, request: &mut Request, reading: &Segments<'_>) -> Permission {
-        let is_granted = match (&self.allowed, request.extensions.get::<Claims>().cloned()) {
+        let is_granted = match (&self.allowed, request.extensions().get::<Claims>().cloned()) {
             (Allowed::Anyone, _) | (Allowed::Authenticated, Some(_)) => true,
             (Allowed::Nobody, _) => false,
             (_, None) => return Permission::NeedsToken,
@@ -170,10 +170,10 @@ impl Rule {
             }
             (Allowed::Equal(name, template), Some(claims)) => {
                 let own = self.when.capture_at(request, reading);
-                let of_route = request.outbound.variables.len();
-                request.outbound.variables.extend(own);
+                let of_route = request.variables_mut().len();
+                request.variables_mut().extend(own);
                 let wanted = template.render(request, "").ok().flatten();
-                request.outbound.variables.truncate(of_route);
+                request.variables_mut().truncate(of_route);
                 wanted.is_some_and(|wanted| has_item(claims.get(name), |text| wanted == text))
             }
         };

@@ -13,8 +13,8 @@ pub(crate) struct Editions(moka::sync::Cache<[u8; 32], u64>);
 
 fn url_of(request: &Request) -> [u8; 32] {
     let host =
-        request.site.host.as_ref().map(|host| host.as_bytes().to_ascii_lowercase()).unwrap_or_default();
-    Sha256::new_with_prefix(host).chain_update(request.arrived.as_str()).finalize().into()
+        request.site().host.as_ref().map(|host| host.as_bytes().to_ascii_lowercase()).unwrap_or_default();
+    Sha256::new_with_prefix(host).chain_update(request.arrived().as_str()).finalize().into()
 }
 
 impl Editions {

@@ -14,7 +14,7 @@ use crate::builder::Gateway;
 use crate::compile::{Compiled, Purpose};
 use crate::errors::Errors;
 use crate::filter::{FilterStep, Step};
-use crate::limiting::RequestLimit;
+use crate::limit::RequestLimit;
 use crate::routing::route::Route;
 use crate::upstream::Target;
 

@@ -80,8 +80,8 @@ pub(super) fn run(options: Options, gateway: Gateway) -> Exit {
         Ok(mut request) => {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
             let (status, explanation) = runtime.block_on(dry_run::explain(&mut request, &table, &store));
-            route = request.route.map(|position| &table.routes.all[position]);
-            limits = std::mem::take(&mut request.ledger.charges);
+            route = request.route().map(|position| &table.routes.all[position]);
+            limits = explanation.ledger.charges;
             (upstream, notes) = (explanation.upstream, explanation.notes);
             notes.extend(upstream.is_none().then(|| format!("the gateway answers {status}")));
             notes.dedup();
@@ -91,7 +91,7 @@ pub(super) fn run(options: Options, gateway: Gateway) -> Exit {
     let mut out = io::stdout().lock();
     if options.json {
         let limits = limits.iter().map(|charge| {
-            json!({"name": charge.policy.name, "key": charge.key.as_deref(), "cost": charge.cost, "description": charge.policy.description})
+            json!({"name": charge.policy.name, "key": charge.key(), "cost": charge.ask.cost, "description": charge.policy.description})
         });
         let (id, filters) =
             (route.map(|route| &route.id), route.map_or(&[][..], |route| &route.filter_names));
@@ -116,7 +116,7 @@ pub(super) fn run(options: Options, gateway: Gateway) -> Exit {
     );
     for charge in &limits {
         lines.push(("limit", format!("{}: {}", charge.policy.name, charge.policy.description)));
-        lines.push(("  key", charge.key.as_deref().unwrap_or("(none)").into()));
+        lines.push(("  key", charge.key().unwrap_or("(none)").into()));
     }
     lines.extend(
         upstream.map(|url| ("upstream", url)).into_iter().chain(notes.into_iter().map(|note| ("note", note))),

@@ -11,7 +11,8 @@ use tollgate_config::{Node, Properties};
 use tollgate_discovery::Document;
 
 use self::api::Apis;
-use crate::limiting::{HeaderStyle, LimitReader, RequestLimit, Treatment};
+use crate::limit::fields::response::Refusal;
+use crate::limit::{LimitReader, RequestLimit};
 use crate::page::Page;
 use crate::routing::builtin::LeadingLimit;
 use crate::routing::route::Routes;
@@ -77,7 +78,7 @@ impl SentinelRules {
                 .chain(numbered)
                 .find(|name| limits.is_free(name));
             let name = name.unwrap_or_default();
-            match RequestLimit::new(name.clone(), &name, definition, HeaderStyle::Silent, context) {
+            match RequestLimit::new(name.clone(), &name, definition, context) {
                 Ok(limit) => compiled.push(LeadingLimit {
                     route: (!apis.has(&resource)).then_some(resource),
                     limit: limits.add(limit),
@@ -148,7 +149,7 @@ fn load_source(
     Some((kind, Properties::json(&place, "rules", &text).without_placeholders()))
 }
 
-fn read_refusal(context: &Context<'_>) -> Treatment {
+fn read_refusal(context: &Context<'_>) -> Refusal {
     let fallback = context.root.get("spring.cloud.sentinel.scg.fallback");
     let [mode, status, content_type, body] =
         ["mode", "response-status", "content-type", "response-body"].map(|name| fallback.get(name).value());
@@ -158,21 +159,20 @@ fn read_refusal(context: &Context<'_>) -> Treatment {
             .warn("a request that Sentinel's rules refuse gets 429, and no redirect", "use `mode: response`");
     }
     match body.filter(|_| redirects == Some(false)) {
-        Some(body) => Treatment {
+        Some(body) => Refusal {
             status: Some(
                 status
                     .and_then(|status| status.convert(parse_status))
                     .unwrap_or(StatusCode::TOO_MANY_REQUESTS),
             ),
             page: Page::read(content_type, &body, "application/json").map(Arc::new),
-            has_own_response: true,
-            ..Treatment::default()
+            is_own: true,
         },
         None => {
             let body = context.own.get("sentinel.enabled").value().map(|place| place.with_text(USUAL_BODY));
-            Treatment {
+            Refusal {
                 page: body.and_then(|body| Page::read(None, &body, "application/json")).map(Arc::new),
-                ..Treatment::default()
+                ..Refusal::default()
             }
         }
     }

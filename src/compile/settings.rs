@@ -8,7 +8,7 @@ use super::rls::RlsSettings;
 use super::store::StoreSettings;
 use crate::admin::AdminSettings;
 use crate::java_regex::JavaRegex;
-use crate::limiting::Layout;
+use crate::limit::Layout;
 use crate::message::Trust;
 use crate::routing::access_log::AccessLogSettings;
 use crate::setting::{Context, flag, parse_listen_address, parse_network};

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tollgate_config::Problem;
 use tollgate_limit::{OnFailure, RedisOptions, Store, StoreBuilder, StoreError};
 
-use crate::limiting::{Layout, read_on_failure};
+use crate::limit::Layout;
+use crate::limit::fields::store_failure::read_on_failure;
 use crate::node::process::store::StoreWatch;
 use crate::redis::{prefix, read_options, section};
 use crate::routing::access_log::LogClock;

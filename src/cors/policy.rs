@@ -79,7 +79,7 @@ impl CorsPolicy {
             false => return Err(Stop::status(StatusCode::FORBIDDEN)),
         };
         let asked_method = request.header("access-control-request-method").filter(|_| is_preflight);
-        let method = asked_method.unwrap_or(request.method.as_str());
+        let method = asked_method.unwrap_or(request.method().as_str());
         if !allows_any(&self.methods) && !self.methods.iter().any(|known| known == method) {
             return Err(Stop::status(StatusCode::FORBIDDEN));
         }
@@ -106,7 +106,7 @@ impl CorsPolicy {
     }
 
     fn allowed_headers(&self, request: &Request) -> Result<String, Stop> {
-        let mut asked = split_unquoted(&request.headers, &ACCESS_CONTROL_REQUEST_HEADERS).peekable();
+        let mut asked = split_unquoted(request.headers(), &ACCESS_CONTROL_REQUEST_HEADERS).peekable();
         let has_asked = asked.peek().is_some();
         let is_allowed = |name: &str| {
             allows_any(&self.headers) || self.headers.iter().any(|known| known.eq_ignore_ascii_case(name))

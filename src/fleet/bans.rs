@@ -7,12 +7,11 @@ use std::time::Duration;
 use compact_str::CompactString;
 use futures_util::future::join_all;
 use tokio::time::sleep;
-use tollgate_limit::{Claim, OnFailure, Outcome};
+use tollgate_limit::{Claim, Limit, OnFailure, Outcome};
 
 use super::follow::BATCH;
 use super::{Entry, Fleet, Id, Kind};
-use crate::limit::{Ban, Metering};
-use crate::limiting::Terms;
+use crate::limit::{Metering, Terms};
 
 const COUNT_EVERY: Duration = Duration::from_millis(100);
 
@@ -32,11 +31,15 @@ impl Fleet {
     }
 
     async fn count_refusals(self: &Arc<Self>, metering: &Metering, keys: HashMap<CompactString, u64>) {
-        let (Some(ban), name) = (&metering.ban, &metering.name) else { return };
+        let name = &metering.name;
+        let Some((ban, counter)) = metering.ban.and_then(|ban| Some((ban, ban.counter(name)?))) else {
+            return;
+        };
         let open: Vec<_> =
             self.read_book(|book| keys.iter().filter(|(key, _)| book.of_key(name, key).is_none()).collect());
         for batch in open.chunks(BATCH) {
-            let judged = join_all(batch.iter().map(|(key, count)| self.has_earned(ban, key, **count))).await;
+            let judged =
+                join_all(batch.iter().map(|(key, count)| self.has_earned(&counter, key, **count))).await;
             let (since, terms) = (self.now(), Arc::new(Terms::blocked()));
             let entry =
                 Entry { since, until: Some(since + ban.lasts.as_micros() as u64), terms, ..Entry::default() };
@@ -50,12 +53,12 @@ impl Fleet {
             let Ok((banned, _)) = self.write(Kind::Ban, bans, "").await else { return };
             tracing::debug!("keys that the limit {name} has banned: {banned}");
             // A key starts afresh when its ban ends.
-            join_all(keys.iter().map(|key| self.store.reset(&ban.counter, key))).await;
+            join_all(keys.iter().map(|key| self.store.reset(&counter, key))).await;
         }
     }
 
-    async fn has_earned(&self, ban: &Ban, key: &str, refusals: u64) -> bool {
-        let claim = Claim::new(&ban.counter, key).cost(refusals).on_failure(OnFailure::Deny);
+    async fn has_earned(&self, counter: &Limit, key: &str, refusals: u64) -> bool {
+        let claim = Claim::new(counter, key).cost(refusals).on_failure(OnFailure::Deny);
         let admission = self.store.reserve(&[claim]).await;
         admission.receipts().iter().any(|receipt| receipt.decision().outcome == Outcome::Refused)
     }

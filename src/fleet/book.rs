@@ -7,8 +7,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use crate::limit::TierChoice;
-use crate::limiting::{Grant, InForce, KeyOverride, RequestLimit, Terms};
+use crate::limit::{Grant, InForce, KeyOverride, RequestLimit, Terms, TierChoice};
 use crate::routing::table::Table;
 
 /// Different terms whose numbers are remembered, so that keys with the same terms share them.

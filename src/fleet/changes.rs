@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::follow::{ENTRIES, LOG};
 use super::redis::{PATIENCE, Redis, Unavailable, number};
 use super::{Entry, Fleet, Id, Kind};
-use crate::limiting::Terms;
+use crate::limit::Terms;
 
 const LIST: &str = "{overrides}:changes";
 const LISTED: usize = 1000;

@@ -18,8 +18,7 @@ use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Fleet;
-use crate::limit::Metering;
-use crate::limiting::RequestLimit;
+use crate::limit::{Metering, RequestLimit};
 use crate::routing::table::Table;
 use crate::upstream::{self, Destination};
 
@@ -64,7 +63,7 @@ impl Notice {
         rise: Range<u64>,
         allowance: u64,
     ) -> impl Iterator<Item = Self> {
-        let notify = metering.usage.iter().flat_map(|usage| &usage.notify).filter(move |_| allowance > 0);
+        let notify = metering.usage.notify.iter().filter(move |_| allowance > 0);
         let is_passed = move |threshold: &u64| {
             (rise.start + 1..=rise.end).contains(&(allowance * threshold).div_ceil(100))
         };
@@ -147,7 +146,7 @@ impl Notices {
 
 fn url_of(table: &Table, name: &str) -> Option<Uri> {
     let limit = table.limits.iter().find(|limit| limit.policy.name == name)?;
-    Some(limit.definition.usage.as_ref()?.notify.as_ref()?.url.clone())
+    Some(limit.definition.usage.notify.as_ref()?.url.clone())
 }
 
 impl Fleet {
@@ -204,8 +203,7 @@ impl Fleet {
     }
 
     async fn take_over_notice(&self) -> bool {
-        let notifies =
-            |limit: &Arc<RequestLimit>| limit.definition.usage.iter().any(|usage| usage.notify.is_some());
+        let notifies = |limit: &Arc<RequestLimit>| limit.definition.usage.notify.is_some();
         let is_wanted = !self.is_leaving() && self.table.load().limits.iter().any(notifies);
         let Some(redis) = self.redis.as_ref().filter(|_| is_wanted) else { return false };
         let found = redis.command("LPOP", &[&redis.key(LEFT_OVER)]).await.unwrap_or_default();

@@ -16,8 +16,7 @@ use tollgate_limit::Store;
 
 use super::Fleet;
 use super::redis::{Redis, Unavailable, number};
-use crate::limit::Tally;
-use crate::limiting::RequestLimit;
+use crate::limit::{RequestLimit, Tally};
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
 /// What a report holds at most, the busiest first.
@@ -115,14 +114,14 @@ impl Counts {
     }
 
     fn add_adaptation(&mut self, limit: &RequestLimit, store: &Store) {
-        let (policy, adaptation) = (limit.policy_in_force(), &limit.definition.adaptation);
-        if adaptation.fair_by.is_some() {
+        let (policy, definition) = (limit.policy_in_force(), &limit.definition);
+        if definition.fair_by.0.is_some() {
             let (shares, shared) = policy.tally.largest_shares(KEYS_SHOWN);
             self.shares = shares.into_iter().map(|seen| (seen.key, seen.count, seen.is_cut)).collect();
             self.shared = shared;
         }
-        self.slots = policy.governor.as_ref().map(|_| policy.own.limit.capacity());
-        let key = adaptation.warm_up.and_then(|_| limit.sole_key());
+        self.slots = policy.definition.numbers.is_auto.then(|| policy.own.limit.capacity());
+        let key = definition.warm_up.0.and_then(|_| limit.sole_key());
         self.warmth = key.map(|key| store.warmth(&policy.own.limit, &key));
     }
 
@@ -186,7 +185,7 @@ impl Fleet {
         for round in 0_u64.. {
             if round.is_multiple_of(REPORTS_PER_GENERATION) {
                 let table = self.table.load();
-                let fair = table.limits.iter().filter(|limit| limit.definition.adaptation.fair_by.is_some());
+                let fair = table.limits.iter().filter(|limit| limit.definition.fair_by.0.is_some());
                 fair.for_each(|limit| limit.policy.tally.age_shares());
             }
             let report = self.report();

@@ -29,11 +29,12 @@ pub(super) async fn prepare(source: &Source, request: &mut Request) -> Result<()
 }
 
 pub(super) fn length(request: &Request) -> Option<u64> {
-    request.body.whole().map(|body| body.len() as u64).or(request.body.length())
+    request.body().whole().map(|body| body.len() as u64).or(request.body().length())
 }
 
 fn media_type(request: &Request) -> Result<String, Failure> {
-    let value = sole(request.headers.get_all(CONTENT_TYPE).iter())?.map_or(&[][..], |value| value.as_bytes());
+    let value =
+        sole(request.headers().get_all(CONTENT_TYPE).iter())?.map_or(&[][..], |value| value.as_bytes());
     Ok(String::from_utf8_lossy(value)
         .split([';', ','])
         .next()
@@ -51,10 +52,10 @@ fn is_form(request: &Request) -> Result<bool, Failure> {
 }
 
 fn readable(request: &Request) -> Result<&Bytes, Failure> {
-    if request.headers.get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
+    if request.headers().get_all(CONTENT_ENCODING).iter().any(|coding| coding != "identity") {
         return Err(Failure::BadRequest("the body must not be compressed"));
     }
-    request.body.whole().ok_or(Failure::BodyTooLarge)
+    request.body().whole().ok_or(Failure::BodyTooLarge)
 }
 
 pub(super) fn form_field<'r>(request: &'r Request, name: &str) -> Result<Option<Cow<'r, str>>, Failure> {

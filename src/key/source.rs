@@ -135,7 +135,7 @@ impl Source {
             Self::Ip => Some(grouped_address(request.client_ip()).into()),
             Self::JavaIp => Some(java_address(request.client_ip()).into()),
             Self::Path => Some(path::as_key(request.path())),
-            Self::Method => Some(request.method.as_str().into()),
+            Self::Method => Some(request.method().as_str().into()),
             Self::Host => request.header("host").map(|host| host_name(host).into()),
             Self::Route => Some(route.into()),
             Self::ContentLength => body::length(request).map(|length| length.to_string().into()),
@@ -146,7 +146,7 @@ impl Source {
             Self::Claim(name) => request.claim(name),
             Self::Json(name) => body::json_field(request, name)?.map(Into::into),
             Self::Form(name) => body::form_field(request, name)?,
-            Self::Scheme => Some(request.site.client.scheme.into()),
+            Self::Scheme => Some(request.site().client.scheme.into()),
             Self::RequestId => Some(request.id().into()),
             Self::Uuid => Some(request.uuid().into()),
             Self::Now => Some(request.time().as_millisecond().to_string().into()),
@@ -189,10 +189,10 @@ impl Source {
 
 /// A look-alike with another value is a second value, since some upstreams would read it in place of this one.
 fn header<'r>(request: &'r Request, name: &HeaderName) -> Result<Option<Cow<'r, str>>, Failure> {
-    let Some(first) = request.headers.get(name) else { return Ok(None) };
-    let alike = request.headers.iter().filter(|(other, _)| looks_alike(other.as_str(), name.as_str()));
+    let Some(first) = request.headers().get(name) else { return Ok(None) };
+    let alike = request.headers().iter().filter(|(other, _)| looks_alike(other.as_str(), name.as_str()));
     let value = match name.as_str().bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        true => sole(request.headers.get_all(name).iter())?,
+        true => sole(request.headers().get_all(name).iter())?,
         false => sole(alike.map(|(_, value)| value))?,
     };
     Ok(Some(text_of(value.unwrap_or(first).as_bytes())))

@@ -5,7 +5,8 @@ use std::time::Duration;
 use smallvec::SmallVec;
 use tollgate_limit::{Claim, Decision, Outcome as Answer, Store};
 
-use super::{Charge, Outcome, OverLimit};
+use super::fields::excess::OverLimit;
+use super::{Charge, Outcome};
 
 /// What becomes of a claim on a limit that queues.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +25,7 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
     let mut is_blocked = false;
     for charge in charges.iter_mut() {
         if charge.policy.metering.is_some() || charge.is_blocked() {
-            charge.time = store.now_micros();
+            charge.time = Some(store.now_micros());
         }
         if charge.is_blocked() {
             (charge.outcome, is_blocked) = (Outcome::Refused, true);
@@ -32,13 +33,9 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
         if !is_open(charge) {
             continue;
         }
-        let Some((tier, key)) = charge.tier().zip(charge.key.as_ref()) else { continue };
-        let mut claim = charge.policy.claim(tier, key, charge.cost);
-        if let Some(tenant) = &charge.tenant {
-            claim = claim.tenant(tenant);
-        }
+        let Some(claim) = charge.claim() else { continue };
         claims.push(match queueing {
-            Queueing::Within(wait) if !charge.policy.over_limit.is_advisory() => claim.max_wait(wait),
+            Queueing::Within(wait) if !charge.policy.over_limit().is_advisory() => claim.max_wait(wait),
             _ => claim,
         });
     }
@@ -54,7 +51,7 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
     for (charge, receipt) in
         charges.iter_mut().filter(|charge| is_open(charge)).zip(admission.into_receipts())
     {
-        charge.outcome = outcome(receipt.decision(), &charge.policy.over_limit, has_passed);
+        charge.outcome = outcome(receipt.decision(), charge.policy.over_limit(), has_passed);
         charge.receipt = Some(receipt);
     }
     if !has_passed {
@@ -69,7 +66,7 @@ fn waive_exempt(charges: &mut [Charge]) {
 }
 
 fn is_open(charge: &Charge) -> bool {
-    charge.outcome == Outcome::Void && charge.key.is_some() && charge.tier().is_some()
+    charge.outcome == Outcome::Void && charge.has_key && charge.tier().is_some()
 }
 
 fn outcome(decision: &Decision, over_limit: &OverLimit, has_passed: bool) -> Outcome {

@@ -1,4 +1,4 @@
-//! What one client request has been charged. It travels with the request through retries and forwards.
+//! What one client request has been charged. It lasts through retries and forwards.
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -7,8 +7,10 @@ use std::sync::Arc;
 use http::{HeaderMap, StatusCode};
 use tollgate_limit::Receipt;
 
-use super::governor::InFlight;
-use super::{Charge, Direction, Outcome, Pacer, Policy, Reading, Unsettled};
+use super::fields::auto::InFlight;
+use super::fields::pacing::{Direction, Pacer};
+use super::fields::settle::{Reading, Unsettled};
+use super::{Charge, Outcome, Policy};
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -81,7 +83,7 @@ impl Ledger {
     pub(crate) fn watches_upstream(&self) -> bool {
         self.charges
             .iter()
-            .any(|charge| charge.policy.governor.is_some() || !charge.policy.terms().is_empty())
+            .any(|charge| charge.policy.definition.governor().is_some() || !charge.policy.terms().is_empty())
     }
 
     /// The paths that its limits look for in the response's body.
@@ -98,12 +100,13 @@ impl Ledger {
         self.watch = None;
         let admitted =
             self.charges.iter().filter(|charge| charge.outcome.passes()).map(|charge| &charge.policy);
-        let send = |it: &Arc<Policy>| Some(it.governor.as_ref()?.send(class, !it.over_limit.is_advisory()));
+        let send =
+            |it: &Arc<Policy>| Some(it.definition.governor()?.send(class, !it.over_limit().is_advisory()));
         self.watch = Some(Box::new(Watch { in_flight: admitted.filter_map(send).collect(), reading: None }));
     }
 
     /// Takes the head of the upstream's response, if there is one. Gives what its body must be shown to.
-    pub(crate) fn watch_response(
+    pub(super) fn watch_response(
         &mut self,
         head: Option<(StatusCode, &HeaderMap)>,
     ) -> Option<Rc<RefCell<Reading>>> {
@@ -169,6 +172,10 @@ impl Ledger {
     }
 
     pub(crate) fn pacers(&self, direction: Direction) -> Vec<Pacer> {
-        self.pacers.iter().filter(|pacer| pacer.policy.direction == Some(direction)).cloned().collect()
+        self.pacers
+            .iter()
+            .filter(|pacer| pacer.policy.definition.paces() == Some(direction))
+            .cloned()
+            .collect()
     }
 }

@@ -120,7 +120,9 @@ impl Policy {
             .max_by(|one, other| one.per_second.unwrap_or(0.0).total_cmp(&other.per_second.unwrap_or(0.0)));
         let burst = tiers().map(|tier| tier.limit.capacity()).max();
         match fastest.and_then(|tier| bucket_rate(&tier.limit)).zip(burst) {
-            Some((rate, burst)) => resized(&tier.limit, rate, burst).kept_for(self.kept_for),
+            Some((rate, burst)) => {
+                resized(&tier.limit, rate, burst).kept_for(self.definition.time_to_forget())
+            }
             None => tier.limit.clone(),
         }
     }

@@ -5,14 +5,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use compact_str::CompactString;
-use http::Uri;
 use sha2::{Digest, Sha256};
 use tollgate_limit::{Limit, MAX_TOKENS};
 
-use super::Charge;
+use super::fields::ban::BanRule;
+use super::fields::usage::Usage;
 use crate::telemetry::stats::PerThread;
 
 /// For each worker, from one collection to the next.
@@ -22,35 +21,13 @@ const LONGEST_KEY: usize = 256;
 /// How much of a longer key stays readable.
 const KEPT_OF_KEY: usize = 32;
 
-/// A limit's `usage` and `notify`.
-#[derive(Clone)]
-pub(crate) struct Usage {
-    /// How many finished windows are kept.
-    pub(crate) keep: u64,
-    pub(crate) notify: Option<Notify>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Notify {
-    /// Percentages of the allowance, in rising order.
-    pub(crate) at: Vec<u64>,
-    pub(crate) url: Uri,
-}
-
-#[derive(Clone)]
-pub(crate) struct Ban {
-    /// Refuses the refusal that earns a ban.
-    pub(crate) counter: Limit,
-    pub(crate) lasts: Duration,
-}
-
 /// What one limit has the meter note.
 pub(crate) struct Metering {
     pub(crate) name: CompactString,
     /// Has the limit's windows.
     pub(crate) limit: Limit,
-    pub(crate) usage: Option<Usage>,
-    pub(crate) ban: Option<Ban>,
+    pub(crate) usage: Usage,
+    pub(crate) ban: Option<BanRule>,
     pub(crate) meter: Arc<Meter>,
 }
 
@@ -107,26 +84,8 @@ impl Use {
 }
 
 impl Metering {
-    pub(super) fn record(self: &Arc<Self>, charge: &Charge) {
-        let Some(key) = &charge.key else { return };
-        if charge.outcome.passes() {
-            let allowance = charge.tier().map_or(0, |tier| tier.limit.capacity());
-            let used = Use::between(0, charge.true_cost.unwrap_or(charge.cost), allowance);
-            // A time of 0 is a request that ended before the limit decided.
-            if used.tokens > 0 && charge.time > 0 {
-                self.add_use(key, charge.spent_at(), used);
-            }
-        } else if self.ban.is_some() && charge.outcome.is_over() && !charge.is_blocked() {
-            // One that only marks refuses when the node is overloaded, which is not the client's doing.
-            if !charge.policy.over_limit.is_advisory() && !charge.policy.overrides.contains_key(key.as_str())
-            {
-                self.add_refusal(&short_key(key));
-            }
-        }
-    }
-
     pub(crate) fn add_use(self: &Arc<Self>, key: &str, time: u64, used: Use) {
-        if self.usage.is_none() {
+        if !self.usage.is_kept() {
             return;
         }
         let key = short_key(key);
@@ -150,7 +109,8 @@ impl Metering {
     }
 
     /// Under a flood of refused keys only the first are counted, and those that keep trying are among them.
-    fn add_refusal(self: &Arc<Self>, key: &str) {
+    pub(super) fn add_refusal(self: &Arc<Self>, key: &str) {
+        let key = &*short_key(key);
         self.meter.0.update(|share| {
             let position = share.refusals.iter().position(|(metering, _)| Arc::ptr_eq(metering, self));
             let position = position.unwrap_or_else(|| {
@@ -172,7 +132,7 @@ impl Metering {
         const DAY: u64 = 86_400_000_000;
         let length = window.end - window.start;
         let longest = if (27 * DAY..31 * DAY).contains(&length) { 31 * DAY } else { length };
-        window.end.saturating_add(longest.saturating_mul(self.usage.as_ref().map_or(0, |usage| usage.keep)))
+        window.end.saturating_add(longest.saturating_mul(self.usage.keep.unwrap_or(0)))
     }
 }
 

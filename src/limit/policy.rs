@@ -1,42 +1,40 @@
-//! A named limit: its sets of numbers, and what it does with the excess.
+//! A limit's definition, made ready for requests: a tier for each set of numbers, and where its counts go.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use http::{HeaderName, HeaderValue};
 use indexmap::IndexMap;
-use tollgate_limit::{Algorithm, Claim, Limit, OnFailure};
+use tollgate_limit::{Algorithm, Limit};
 
-use super::{Direction, Governor, Metering, Outcome, Settlement, Tally};
+use super::fields::InvalidNumbers;
+use super::fields::excess::OverLimit;
+use super::fields::numbers::Numbers;
+use super::{Definition, Metering, Outcome, Tally};
+use crate::key::{Key, Source};
+
+/// Tells a limit from the others of its table. It is the same under an override, and in every worker's copy.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(crate) struct LimitId(pub(super) usize);
 
 #[derive(Clone)]
 pub(crate) struct Policy {
     /// What users call it. A route's limiter has the route's id.
     pub(crate) name: String,
-    /// Tells it from the other limits of its table, and is the same in every worker's copy.
-    pub(crate) id: usize,
+    pub(crate) id: LimitId,
+    pub(crate) definition: Arc<Definition>,
     /// "1 request per 5 s, bursts of 2, per token and path"
     pub(crate) description: String,
-    pub(crate) over_limit: OverLimit,
-    pub(crate) on_failure: Option<OnFailure>,
-    pub(crate) settlement: Option<Settlement>,
-    /// Which body it paces, if its rate is in bytes.
-    pub(crate) direction: Option<Direction>,
-    pub(crate) fixed_cost: Option<u64>,
     /// The path variables that go into its keys, which a log must not show.
     pub(crate) key_variables: Vec<String>,
     pub(crate) own: Tier,
     /// `None` is unlimited.
     pub(crate) plans: IndexMap<String, Option<Tier>>,
-    pub(crate) overrides: Arc<IndexMap<String, Option<Tier>>>,
-    /// How long its buckets are kept after a charge.
-    pub(crate) kept_for: Duration,
+    pub(super) overrides: Arc<IndexMap<String, Option<Tier>>>,
     pub(crate) tally: Arc<Tally>,
     pub(crate) is_counted: bool,
     /// If it keeps use or bans.
     pub(crate) metering: Option<Arc<Metering>>,
-    /// If its concurrency is `auto`.
-    pub(crate) governor: Option<Arc<Governor>>,
 }
 
 /// One set of numbers. All tiers of a limit share its buckets.
@@ -57,8 +55,7 @@ pub(crate) enum TierChoice {
     #[default]
     Ordinary,
     Plan(usize),
-    /// Among the file's.
-    Override(usize),
+    FileOverride(usize),
     /// From an override or a grant that was made while the fleet runs.
     Given(Arc<Tier>),
     Unlimited,
@@ -66,40 +63,73 @@ pub(crate) enum TierChoice {
     Blocked(Option<u64>),
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) enum OverLimit {
-    #[default]
-    Reject,
-    Queue(Duration),
-    Mark,
-    /// Holds the path to forward to.
-    Fallback(String),
-    Shadow,
-}
-
-impl OverLimit {
-    pub(crate) fn name(&self) -> &'static str {
-        match self {
-            Self::Reject => "reject",
-            Self::Queue(_) => "queue",
-            Self::Mark => "mark",
-            Self::Fallback(_) => "fallback",
-            Self::Shadow => "shadow",
+impl Definition {
+    pub(super) fn tier(&self, numbers: Numbers, stored_as: &str) -> Result<Tier, InvalidNumbers> {
+        if numbers.is_bytes() != self.numbers.is_bytes() {
+            return Err((
+                "mixes rates in bytes with rates in requests".into(),
+                "write all as sizes, or none",
+            ));
         }
-    }
-
-    /// Whether the excess goes on to the upstream.
-    pub(crate) fn is_advisory(&self) -> bool {
-        matches!(self, Self::Mark | Self::Shadow)
+        let queues = matches!(self.over_limit(), OverLimit::Queue(_));
+        let limit = Limit::new(stored_as, self.algorithm.for_numbers(numbers, queues)?);
+        let limit = limit.map_err(|why| (format!("cannot work: {why}"), ""))?;
+        let limit = self.shape(limit, numbers)?.kept_for(self.time_to_forget());
+        Ok(Tier {
+            period: numbers.rate.map(|rate| rate.period()).unwrap_or_default(),
+            per_second: numbers.rate.map(|rate| rate.tokens as f64 / rate.period().as_secs_f64()),
+            headers: self.headers.fixed_headers(numbers, &limit, &self.cost),
+            limit,
+        })
     }
 }
 
 impl Policy {
+    /// It has no id yet, and counts nothing.
+    pub(super) fn new(
+        name: String,
+        stored_as: &str,
+        definition: Definition,
+        tally: Arc<Tally>,
+    ) -> Result<Self, InvalidNumbers> {
+        let tiers = |kind: &str, all: &IndexMap<String, Option<Numbers>>| {
+            let one = |(name, numbers): (&String, &Option<Numbers>)| {
+                let tier =
+                    numbers.map(|it| definition.tier(it.over(definition.numbers), stored_as)).transpose();
+                Ok((
+                    name.clone(),
+                    tier.map_err(|(why, help)| (format!("{why}, in one of its {kind}"), help))?,
+                ))
+            };
+            all.iter().map(one).collect::<Result<IndexMap<_, _>, InvalidNumbers>>()
+        };
+        let variable =
+            |source: &Source| if let Source::Variable(name) = source { Some(name.clone()) } else { None };
+        let keys = definition.key.template.iter().chain(&definition.fair_by.0);
+        Ok(Self {
+            name,
+            id: LimitId::default(),
+            description: definition.describe(),
+            key_variables: keys.flat_map(Key::sources).filter_map(variable).collect(),
+            own: definition.tier(definition.numbers, stored_as)?,
+            plans: tiers("plans", &definition.plans.numbers)?,
+            overrides: Arc::new(tiers("overrides", &definition.overrides.0)?),
+            tally,
+            is_counted: false,
+            metering: None,
+            definition: Arc::new(definition),
+        })
+    }
+
+    pub(crate) fn over_limit(&self) -> &OverLimit {
+        self.definition.over_limit()
+    }
+
     /// A copy whose reference counts are its own, so that workers do not contend for them.
     pub(crate) fn copy_for_worker(&self) -> Self {
         let mut copy = self.clone();
         for tier in copy.plans.values_mut().flatten().chain([&mut copy.own]) {
-            tier.limit = tier.limit.kept_for(self.kept_for);
+            tier.limit = tier.limit.kept_for(self.definition.time_to_forget());
             for (_, value) in &mut tier.headers {
                 *value = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
             }
@@ -113,21 +143,16 @@ impl Policy {
 
     /// Whether its charges change after the response has come.
     pub(crate) fn outlasts_response(&self) -> bool {
-        self.settlement.is_some() || self.counts_slots()
+        self.definition.settle.is_set() || self.counts_slots()
     }
 
     /// The terms of the true cost in a response's body. None if it is not read from there.
     pub(crate) fn terms(&self) -> &[Vec<String>] {
-        self.settlement.as_ref().map_or(&[], |settlement| &settlement.json)
+        &self.definition.settle.json
     }
 
     pub(crate) fn plan_names(&self) -> impl Iterator<Item = &str> {
         self.plans.keys().map(String::as_str)
-    }
-
-    pub(crate) fn choose_tier(&self, key: &str, plan: Option<&str>) -> TierChoice {
-        let by_plan = || self.plans.get_index_of(plan?).map(TierChoice::Plan);
-        self.overrides.get_index_of(key).map(TierChoice::Override).or_else(by_plan).unwrap_or_default()
     }
 
     /// `None` is unlimited.
@@ -135,7 +160,7 @@ impl Policy {
         let other = match choice {
             TierChoice::Ordinary | TierChoice::Blocked(_) => None,
             TierChoice::Plan(position) => self.plans.get_index(*position),
-            TierChoice::Override(position) => self.overrides.get_index(*position),
+            TierChoice::FileOverride(position) => self.overrides.get_index(*position),
             TierChoice::Given(tier) => return Some(tier),
             TierChoice::Unlimited => return None,
         };
@@ -146,21 +171,8 @@ impl Policy {
     pub(crate) fn name_choice(&self, choice: &TierChoice) -> (Option<&str>, Option<usize>) {
         match *choice {
             TierChoice::Plan(position) => (self.plan_names().nth(position), None),
-            TierChoice::Override(position) => (None, Some(position)),
+            TierChoice::FileOverride(position) => (None, Some(position)),
             _ => (None, None),
-        }
-    }
-
-    pub(crate) fn claim(&self, tier: &Tier, key: &str, cost: u64) -> Claim {
-        let claim = Claim::new(&tier.limit, key).cost(cost);
-        let claim = match self.over_limit {
-            OverLimit::Reject | OverLimit::Fallback(_) => claim,
-            OverLimit::Queue(max_wait) => claim.max_wait(max_wait),
-            OverLimit::Mark | OverLimit::Shadow => claim.advisory(),
-        };
-        match self.on_failure {
-            Some(policy) => claim.on_failure(policy),
-            None => claim,
         }
     }
 
@@ -172,7 +184,7 @@ impl Policy {
 
     /// A fixed cost that some tier can never afford, and that tier's capacity.
     pub(crate) fn unaffordable(&self) -> Option<(u64, u64)> {
-        let cost = if self.direction.is_some() { 1 } else { self.fixed_cost? };
+        let cost = if self.definition.paces().is_some() { 1 } else { self.definition.cost.fixed()? };
         let tiers =
             [&self.own].into_iter().chain(self.plans.values().chain(self.overrides.values()).flatten());
         let limits = tiers

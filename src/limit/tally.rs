@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
-use super::{Outcome, Unsettled};
+use super::Outcome;
+use super::fields::settle::Unsettled;
 use crate::telemetry::stats::histogram::{Histogram, LATENCY, micros};
 use crate::telemetry::stats::{PerThread, Sighting, Sketch};
 

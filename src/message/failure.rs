@@ -55,7 +55,7 @@ impl Stop {
         match self.0 {
             Halt::Answer(response) => *response,
             Halt::Refusal(refusal) => refusal.0,
-            Halt::Failure(failure) => failure.page(request.arrived.path(), request.id()),
+            Halt::Failure(failure) => failure.page(request.arrived().path(), request.id()),
         }
     }
 }

@@ -19,8 +19,11 @@ impl Request {
     }
 
     pub(crate) fn cookie_values(&self, name: &str) -> impl Iterator<Item = Cow<'_, str>> {
-        let pairs =
-            self.headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
+        let pairs = self
+            .headers()
+            .get_all(COOKIE)
+            .iter()
+            .flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
         pairs.filter_map(move |pair| {
             let value = pair
                 .trim_ascii()

@@ -1,6 +1,7 @@
 //! The request that travels through predicates and filters.
 
 mod content;
+mod course;
 mod headers;
 
 use std::borrow::Cow;
@@ -21,7 +22,6 @@ use self::headers::Written;
 use super::notes::Notes;
 use super::site::{Site, Told};
 use super::{Body, Budget, Claims, Failure, Peer, Response, Stop, Stopwatch, Survey, Trust, path};
-use crate::limit::Ledger;
 use crate::telemetry::trace::Timeline;
 
 const MAX_ID: usize = 128;
@@ -30,55 +30,42 @@ pub(crate) type Variables = Vec<(CompactString, CompactString)>;
 
 /// A client's request, as the filters so far have left it. Its path is normalised.
 pub struct Request {
-    pub(crate) method: Method,
-    pub(crate) version: Version,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Body,
+    method: Method,
+    version: Version,
+    headers: HeaderMap,
+    body: Body,
     /// The client's, while another has taken its place.
     replaced_body: Option<Box<Body>>,
     id: OnceCell<Box<str>>,
     uuid: OnceCell<Box<str>>,
-    pub(crate) outbound: Outbound,
-    pub(crate) peer: Rc<Peer>,
-    pub(crate) site: Rc<Site>,
+    outbound: Outbound,
+    peer: Rc<Peer>,
+    site: Rc<Site>,
     client_ip: IpAddr,
-    /// On arrival; see [`Survey`].
-    pub(crate) has_proxy_headers: bool,
-    /// The path and query before any filter.
-    pub(crate) arrived: PathAndQuery,
-    /// The position in the table of the first route that it matched.
-    pub(crate) route: Option<usize>,
-    pub(crate) forwards: u8,
-    /// Decides among weighted routes.
-    pub(crate) draw: u64,
-    pub(crate) ledger: Ledger,
-    /// If it is logged or traced.
-    pub(crate) timeline: Option<Rc<Timeline>>,
-    /// Headers for whichever response the client gets in the end.
-    pub(crate) reply_headers: Vec<(HeaderName, HeaderValue)>,
-    /// Whether the response now on its way out has them.
-    pub(crate) stamped: bool,
+    has_proxy_headers: bool,
+    arrived: PathAndQuery,
+    route: Option<usize>,
+    forwards: u8,
+    draw: u64,
+    timeline: Option<Rc<Timeline>>,
+    reply_headers: Vec<(HeaderName, HeaderValue)>,
+    stamped: bool,
     budget: Budget,
     keeping: Keeping,
-    /// Started by the first circuit breaker.
-    pub(crate) stopwatch: Option<Rc<Stopwatch>>,
-    /// What only some requests have, such as verified claims or a parsed body.
-    pub(crate) extensions: Extensions,
-    /// Stands in for the clock.
-    pub(crate) fixed_time: Option<Timestamp>,
+    stopwatch: Option<Rc<Stopwatch>>,
+    extensions: Extensions,
+    fixed_time: Option<Timestamp>,
 }
 
 /// Where a request is going.
 #[derive(Clone)]
-pub(crate) struct Outbound {
+struct Outbound {
     target: PathAndQuery,
-    pub(crate) variables: Variables,
-    /// The paths that filters have replaced.
-    pub(crate) earlier: SmallVec<[PathAndQuery; 1]>,
-    /// Replaces the route's whole URL.
-    pub(crate) url: Option<Box<Uri>>,
-    pub(crate) preserves_host: bool,
-    pub(crate) is_prefixed: bool,
+    variables: Variables,
+    earlier: SmallVec<[PathAndQuery; 1]>,
+    url: Option<Box<Uri>>,
+    preserves_host: bool,
+    is_prefixed: bool,
     written: Vec<Written>,
     notes: Option<Rc<Notes>>,
 }
@@ -146,7 +133,6 @@ impl Request {
             route: None,
             forwards: 0,
             draw: fastrand::u64(..),
-            ledger: Ledger::default(),
             timeline: None,
             reply_headers: Vec::new(),
             stamped: false,

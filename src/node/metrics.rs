@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use self::requests::add_requests;
 pub(crate) use self::requests::time_request;
 use crate::fleet::{Fleet, Kind};
-use crate::limit::OverLimit;
+use crate::limit::fields::excess::OverLimit;
 use crate::message::buffered_bytes;
 use crate::node::process::Process;
 use crate::node::process::store::{fault_reason, fault_reasons};
@@ -48,7 +48,7 @@ fn add_limits(page: &mut Exposition, table: &Table) {
     });
     page.family("tollgate_decisions", "What each limit did with the requests that met it.", decisions);
     let queues = table.limits.iter().map(|limit| limit.policy_in_force());
-    let queues = queues.filter(|policy| matches!(policy.over_limit, OverLimit::Queue(_)));
+    let queues = queues.filter(|policy| matches!(*policy.over_limit(), OverLimit::Queue(_)));
     let waits = queues.map(|policy| {
         (labels([("limit", &policy.name)]), Sample::histogram(&policy.tally.waits(), &LATENCY))
     });
@@ -59,7 +59,7 @@ fn add_limits(page: &mut Exposition, table: &Table) {
         policy.tally.unsettled().map(sample)
     });
     page.family("tollgate_unsettled", "Charges whose true cost the response's body did not give.", unsettled);
-    let found = policies().filter(|policy| policy.governor.is_some());
+    let found = policies().filter(|policy| policy.definition.numbers.is_auto);
     let found =
         found.map(|policy| (labels([("limit", &policy.name)]), Gauge(policy.own.limit.capacity() as f64)));
     page.family("tollgate_concurrency_limit", "The slots that `concurrency: auto` allows now.", found);

@@ -18,7 +18,7 @@ fn within(call: &Call<'_>, address: fn(&Request) -> Option<IpAddr>) -> Option<Ar
 }
 
 pub(super) fn peer(call: &Call<'_>, _: &PredicateReader<'_>) -> Option<Arc<dyn Predicate>> {
-    within(call, |request| Some(request.peer.address.ip()))
+    within(call, |request| Some(request.peer_address().ip()))
 }
 
 pub(super) fn client(call: &Call<'_>) -> Option<Arc<dyn Predicate>> {
@@ -29,7 +29,7 @@ pub(super) fn client(call: &Call<'_>) -> Option<Arc<dyn Predicate>> {
 pub(super) fn last_forwarded(call: &Call<'_>, _: &PredicateReader<'_>) -> Option<Arc<dyn Predicate>> {
     within(call, |request| {
         let (peer, last) =
-            (request.peer.address.ip(), request.headers.get_all(&X_FORWARDED_FOR).iter().next_back());
+            (request.peer_address().ip(), request.headers().get_all(&X_FORWARDED_FOR).iter().next_back());
         match last.filter(|_| request.client_ip() != peer) {
             Some(line) => parse_address(text_of(line.as_bytes()).rsplit(',').next()?),
             None => Some(peer),

@@ -57,7 +57,7 @@ pub(super) fn query(call: &Call<'_>, _: &PredicateReader<'_>) -> Built {
 
 pub(super) fn cloud_foundry(_: &Call<'_>, _: &PredicateReader<'_>) -> Built {
     const HEADERS: [&str; 3] = ["x-cf-forwarded-url", "x-cf-proxy-signature", "x-cf-proxy-metadata"];
-    Some(Arc::new(|request: &Request| HEADERS.iter().all(|&name| request.headers.contains_key(name))))
+    Some(Arc::new(|request: &Request| HEADERS.iter().all(|&name| request.headers().contains_key(name))))
 }
 
 fn parse_version(text: &str) -> Option<[u32; 3]> {

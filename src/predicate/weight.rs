@@ -31,7 +31,7 @@ pub(super) fn weight(call: &Call<'_>, reader: &PredicateReader<'_>) -> Option<Ar
     let start = group.total.fetch_add(weight, Relaxed);
     Some(Arc::new(move |request: &Request| {
         let draw =
-            fastrand::Rng::with_seed(request.draw ^ group.salt).u64(..group.total.load(Relaxed).max(1));
+            fastrand::Rng::with_seed(request.draw() ^ group.salt).u64(..group.total.load(Relaxed).max(1));
         (start..start + weight).contains(&draw)
     }))
 }

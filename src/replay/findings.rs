@@ -10,8 +10,7 @@ use indexmap::IndexMap;
 
 use super::suggest::{Demand, Rates, rates_around};
 use super::timeline::Timeline;
-use crate::limit::{Charge, Outcome, Policy, TierChoice};
-use crate::limiting::RequestLimit;
+use crate::limit::{Charge, Ledger, LimitId, Outcome, Policy, RequestLimit, TierChoice};
 use crate::message::Request;
 use crate::routing::dry_run::LoggedRequest;
 
@@ -25,7 +24,7 @@ pub(super) struct Findings {
     pub(super) unrouted: u64,
     pub(super) period: Option<(u64, u64)>,
     /// By the limit's id, in the table's order.
-    pub(super) limits: IndexMap<usize, LimitFindings, RandomState>,
+    pub(super) limits: IndexMap<LimitId, LimitFindings, RandomState>,
     pub(super) room_for_clients: usize,
 }
 
@@ -80,7 +79,7 @@ impl Findings {
             timeline: Timeline::new(),
             rates: policy
                 .tier_for(&TierChoice::Ordinary)
-                .filter(|_| suggests && policy.direction.is_none())
+                .filter(|_| suggests && policy.definition.paces().is_none())
                 .and_then(|tier| rates_around(tier.limit.algorithm())),
         };
         Self {
@@ -98,9 +97,9 @@ impl Findings {
         extend(&mut self.period, time);
     }
 
-    pub(super) fn add(&mut self, request: &Request, past: &LoggedRequest, time: u64) {
-        let charges = &request.ledger.charges;
-        self.unrouted += u64::from(request.route.is_none());
+    pub(super) fn add(&mut self, request: &Request, ledger: &Ledger, past: &LoggedRequest, time: u64) {
+        let charges = &ledger.charges;
+        self.unrouted += u64::from(request.route().is_none());
         self.refused += u64::from(charges.iter().any(|charge| charge.outcome.stops()));
         for charge in charges {
             let Some(limit) = self.limits.get_mut(&charge.policy.id) else { continue };
@@ -122,7 +121,7 @@ impl Findings {
 
 impl LimitFindings {
     fn add_client(&mut self, charge: &Charge, ip: IpAddr, time: u64, room: &mut usize) {
-        let Some(key) = charge.key.as_deref() else { return };
+        let Some(key) = charge.key() else { return };
         let (hash, known) = (self.clients.hasher().hash_one(key), self.clients.len());
         if *room == 0 && !self.clients.contains_key(&hash) {
             return;
@@ -134,8 +133,13 @@ impl LimitFindings {
             let new = || Box::new(RefusedClient { key: key(), ip, refusals: Refusals::default() });
             client.refused.get_or_insert_with(new).refusals.add(time);
         }
-        if let Some(rates) = self.rates.as_ref().filter(|_| matches!(charge.choice, TierChoice::Ordinary)) {
-            client.demand.get_or_insert_default().add(rates, time, charge.true_cost.unwrap_or(charge.cost));
+        if let Some(rates) = self.rates.as_ref().filter(|_| matches!(charge.ask.choice, TierChoice::Ordinary))
+        {
+            client.demand.get_or_insert_default().add(
+                rates,
+                time,
+                charge.true_cost.unwrap_or(charge.ask.cost),
+            );
         }
         *room -= self.clients.len() - known;
     }

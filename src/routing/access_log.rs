@@ -97,13 +97,13 @@ impl AccessLog {
     }
 
     fn describe(&self, charge: &Charge) -> LoggedCharge {
-        let (plan, overridden) = charge.policy.name_choice(&charge.choice);
+        let (plan, overridden) = charge.policy.name_choice(&charge.ask.choice);
         LoggedCharge {
             name: charge.policy.name.as_str().into(),
             outcome: charge.outcome.name().into(),
-            key: charge.key.as_deref().map(|key| self.digest(key)),
-            tenant: charge.tenant.as_deref().map(|tenant| self.digest(tenant)),
-            cost: charge.cost,
+            key: charge.key().map(|key| self.digest(key)),
+            tenant: charge.ask.tenant.as_deref().map(|tenant| self.digest(tenant)),
+            cost: charge.ask.cost,
             true_cost: charge.true_cost,
             plan: plan.map(Into::into),
             overridden,
@@ -112,11 +112,11 @@ impl AccessLog {
     }
 
     /// A segment that a limit takes its key from is a key too.
-    fn masked_path(&self, request: &Request, table: &Table) -> CompactString {
-        let keys = table.key_variables(request).filter_map(|name| request.variable(name));
+    fn masked_path(&self, request: &Request, ledger: &Ledger, table: &Table) -> CompactString {
+        let keys = table.key_variables(request, ledger).filter_map(|name| request.variable(name));
         let keys: Vec<_> = keys.flat_map(|key| key.split('/')).filter(|key| !key.is_empty()).collect();
         if keys.is_empty() {
-            return request.arrived.path().into();
+            return request.arrived().path().into();
         }
         let mask = |segment: &str| {
             let decoded = percent_decoded(segment.as_bytes());
@@ -127,18 +127,24 @@ impl AccessLog {
             let holds_key = keys.iter().any(|key| decoded.match_indices(key).any(is_word));
             if holds_key { self.digest(&decoded) } else { segment.into() }
         };
-        request.arrived.path().split('/').map(mask).collect::<Vec<_>>().join("/").into()
+        request.arrived().path().split('/').map(mask).collect::<Vec<_>>().join("/").into()
     }
 }
 
 impl Visit<'_> {
     /// `status` is `None` if the client has left.
-    pub(crate) fn line(self, request: &Request, status: Option<StatusCode>, table: &Table) -> Box<Line> {
-        let charges = &request.ledger.charges;
+    pub(crate) fn line(
+        self,
+        request: &Request,
+        ledger: &Ledger,
+        status: Option<StatusCode>,
+        table: &Table,
+    ) -> Box<Line> {
+        let charges = &ledger.charges;
         let refusal = charges.iter().find(|charge| charge.outcome.stops());
         let refusal = refusal.or_else(|| charges.iter().find(|charge| charge.outcome == Outcome::FellBack));
-        let route = request.route.and_then(|position| table.routes.all.get(position));
-        let timeline = request.timeline.as_deref();
+        let route = request.route().and_then(|position| table.routes.all.get(position));
+        let timeline = request.timeline();
         self.write(Record {
             request_id: Some(request.id().into()),
             trace_id: timeline.and_then(|it| it.trace_id).map(|id| format!("{id:032x}")),
@@ -146,15 +152,15 @@ impl Visit<'_> {
             queued_us: timeline.map_or(0, |it| it.queued.get().as_micros() as u64),
             upstream_us: timeline.map_or(0, |it| it.upstream.get().as_micros() as u64),
             ip: Some(request.client_ip()),
-            method: Some(request.method.as_str().into()),
-            host: request.site.host.as_ref().and_then(|host| host.to_str().ok()).map(Into::into),
-            path: Some(self.log.masked_path(request, table)),
+            method: Some(request.method().as_str().into()),
+            host: request.site().host.as_ref().and_then(|host| host.to_str().ok()).map(Into::into),
+            path: Some(self.log.masked_path(request, ledger, table)),
             route: route.map(|route| route.id.as_str().into()),
             status: status.map_or(CLIENT_LEFT, |status| status.as_u16()),
-            proxied: request.ledger.is_delivered(),
+            proxied: ledger.is_delivered(),
             refused_by: refusal.map(|charge| charge.policy.name.as_str().into()),
             limits: charges.iter().map(|charge| self.log.describe(charge)).collect(),
-            spared_by: request.ledger.spared_by().map(Into::into).collect(),
+            spared_by: ledger.spared_by().map(Into::into).collect(),
             ..Record::default()
         })
     }

@@ -2,15 +2,15 @@
 
 mod recall;
 
+use std::cell::RefCell;
+
 use http::StatusCode;
-use parking_lot::Mutex;
 use tollgate_limit::Store;
 
 pub(crate) use self::recall::{LogFormat, LogGaps, LoggedRequest, reads_logged_headers, tests_headers};
 use crate::auth::{Authentication, Identified};
 use crate::filter::FilterStep;
-use crate::limit::Queueing;
-use crate::limiting::{Ask, LimitMode, RequestLimit};
+use crate::limit::{Ask, Ledger, LimitMode, Queueing, RequestLimit};
 use crate::message::{Failure, Request, Response, Stop, empty_response};
 use crate::predicate::Input;
 use crate::routing::exchange::{Exchange, Mode};
@@ -23,11 +23,12 @@ pub(crate) struct Explanation {
     /// Where the request would go.
     pub(crate) upstream: Option<String>,
     pub(crate) notes: Vec<String>,
+    pub(crate) ledger: Ledger,
 }
 
 enum Purpose<'a> {
     /// Refusals are only noted, so that the whole way shows.
-    Explain(&'a Mutex<Explanation>),
+    Explain(&'a RefCell<Explanation>),
     /// With what the upstream answered.
     Replay(&'a LoggedRequest, StatusCode),
 }
@@ -43,9 +44,9 @@ pub(crate) async fn explain(
     table: &Table,
     store: &Store,
 ) -> (StatusCode, Explanation) {
-    let explanation = Mutex::default();
+    let (explanation, ledger) = (RefCell::default(), RefCell::default());
     let mode = DryRun { table, store, purpose: Purpose::Explain(&explanation) };
-    let mut response = Exchange { table, mode }.handle(request).await;
+    let mut response = Exchange { table, mode, ledger: &ledger }.handle(request).await;
     let (status, mut explanation) = (response.status(), explanation.into_inner());
     if let Some(entry) = table.reword(&mut response, request) {
         let body = response.body().whole().map(|body| String::from_utf8_lossy(body)).unwrap_or_default();
@@ -55,19 +56,21 @@ pub(crate) async fn explain(
             response.status().as_u16()
         ));
     }
-    (status, explanation)
+    (status, Explanation { ledger: ledger.into_inner(), ..explanation })
 }
 
-/// Returns what the client would have got, had the upstream answered `status`.
+/// Returns what the client would have got, had the upstream answered `status`, and what it was charged.
 pub(crate) async fn replay(
     request: &mut Request,
     past: &LoggedRequest,
     status: StatusCode,
     table: &Table,
     store: &Store,
-) -> StatusCode {
+) -> (StatusCode, Ledger) {
     let mode = DryRun { table, store, purpose: Purpose::Replay(past, status) };
-    Exchange { table, mode }.handle(request).await.status()
+    let ledger = RefCell::default();
+    let status = Exchange { table, mode, ledger: &ledger }.handle(request).await.status();
+    (status, ledger.into_inner())
 }
 
 impl DryRun<'_> {
@@ -85,7 +88,7 @@ impl LimitMode for DryRun<'_> {
 
     fn applies(&self, limit: &RequestLimit, request: &Request) -> bool {
         let logged = self.past().and_then(|past| past.met_conditions(&limit.policy));
-        logged.unwrap_or_else(|| limit.definition.treatment.applies_to(request))
+        logged.unwrap_or_else(|| limit.definition.conditions.hold_for(request))
     }
 
     async fn ask(
@@ -96,7 +99,7 @@ impl LimitMode for DryRun<'_> {
     ) -> Option<Result<Option<Ask>, Stop>> {
         match self.past() {
             Some(past) => past.ask(limit, request, route).await,
-            None => Some(limit.ask(request, route).await),
+            None => Some(limit.ask_for_request(request, route).await),
         }
     }
 
@@ -140,15 +143,20 @@ impl Mode for DryRun<'_> {
 
     fn runs(&self, step: &FilterStep, request: &Request) -> bool {
         if let (Purpose::Explain(explanation), Some(note)) = (&self.purpose, &step.note) {
-            explanation.lock().notes.extend(note(request));
+            explanation.borrow_mut().notes.extend(note(request));
         }
         !step.is_live_only && (!step.needs_whole_request || self.past().is_none())
     }
 
-    async fn send(&self, request: &mut Request, route: &Route) -> Result<Response, Stop> {
+    async fn send(
+        &self,
+        request: &mut Request,
+        _: &RefCell<Ledger>,
+        route: &Route,
+    ) -> Result<Response, Stop> {
         Ok(match self.purpose {
             Purpose::Explain(explanation) => {
-                explanation.lock().upstream = upstream_url(request, route);
+                explanation.borrow_mut().upstream = upstream_url(request, route);
                 if let Target::Proxy(Destination::Service(_)) | Target::Sockets(Destination::Service(_)) =
                     route.target
                 {
@@ -175,13 +183,13 @@ impl Mode for DryRun<'_> {
 
     fn note(&self, note: impl FnOnce() -> String) {
         if let Purpose::Explain(explanation) = self.purpose {
-            explanation.lock().notes.push(note());
+            explanation.borrow_mut().notes.push(note());
         }
     }
 }
 
 fn upstream_url(request: &Request, route: &Route) -> Option<String> {
-    let origin = match (&request.outbound.url, &route.target) {
+    let origin = match (request.url(), &route.target) {
         (Some(url), _) => return Some(without_login(&url.to_string())),
         (None, Target::Proxy(destination)) => destination.to_string(),
         (None, Target::Sockets(destination)) => destination.socket_url(),

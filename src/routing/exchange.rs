@@ -1,5 +1,7 @@
 //! One request's way from its route to its response.
 
+use std::cell::RefCell;
+
 use futures_util::future::LocalBoxFuture;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, FORWARDED, HOST, ORIGIN, TE, UPGRADE};
 use http::{HeaderName, HeaderValue, StatusCode};
@@ -10,7 +12,7 @@ use crate::auth::access::Permission;
 use crate::auth::{Authentication, Identified, NO_VALID_TOKEN};
 use crate::errors::Reason;
 use crate::filter::{FilterStep, Next, Runner, Step};
-use crate::limiting::{EXCEEDED, Excess, LimitMode, Round, judge_conditions};
+use crate::limit::{EXCEEDED, Gate, Halt, Ledger, LimitMode, Round, judge_conditions};
 use crate::message::{
     Failure, Request, Response, Stop, Stopwatch, empty_response, looks_alike, split_unquoted, starts_like,
 };
@@ -19,10 +21,8 @@ use crate::routing::table::Table;
 use crate::upstream;
 use crate::upstream::{Client, Target};
 
-const MAX_FORWARDS: u8 = 8;
-
 /// All that differs between serving a request and running it dry, as `explain` and `replay` do.
-pub(crate) trait Mode: LimitMode + Sync {
+pub(crate) trait Mode: LimitMode {
     /// If not, a caller who may not pass goes on: a log has no tokens, and `explain` shows the whole way.
     const IS_LIVE: bool;
 
@@ -38,7 +38,12 @@ pub(crate) trait Mode: LimitMode + Sync {
     fn runs(&self, step: &FilterStep, request: &Request) -> bool;
 
     /// Gets the upstream's response.
-    async fn send(&self, request: &mut Request, route: &Route) -> Result<Response, Stop>;
+    async fn send(
+        &self,
+        request: &mut Request,
+        ledger: &RefCell<Ledger>,
+        route: &Route,
+    ) -> Result<Response, Stop>;
 
     fn answer_for_actuator(&self, request: &Request) -> Result<Response, Stop>;
 
@@ -51,6 +56,8 @@ pub(crate) trait Mode: LimitMode + Sync {
 pub(crate) struct Exchange<'a, M> {
     pub(crate) table: &'a Table,
     pub(crate) mode: M,
+    /// Only one step runs at a time, since each needs the request, so it is never borrowed twice.
+    pub(crate) ledger: &'a RefCell<Ledger>,
 }
 
 impl<M: Mode> Exchange<'_, M> {
@@ -58,7 +65,7 @@ impl<M: Mode> Exchange<'_, M> {
     pub(crate) async fn handle(&self, request: &mut Request) -> Response {
         let is_grpc = upstream::is_grpc(request);
         let mut response = match self.enter(request).await {
-            Ok(response) if request.stamped => return response,
+            Ok(response) if request.is_stamped() => return response,
             Ok(response) => response,
             Err(stop) => self.answer(stop, request, is_grpc),
         };
@@ -92,12 +99,17 @@ impl<M: Mode> Exchange<'_, M> {
             return Err(Failure::NoRoute.into());
         };
         let route = &table.routes.all[position];
-        request.route = Some(position);
-        request.outbound.variables = route.conditions.capture(request);
-        if request.has_proxy_headers {
+        let variables = route.conditions.capture(request);
+        request.enter_route(position, variables);
+        if request.has_proxy_headers() {
             remove_forgeable_headers(request, table);
         }
-        judge_conditions(request, if route.forwards { &table.limits } else { &route.limits }, &self.mode);
+        judge_conditions(
+            request,
+            &mut self.ledger.borrow_mut(),
+            if route.forwards { &table.limits } else { &route.limits },
+            &self.mode,
+        );
         if table.authentication.is_some() || !table.access.is_empty() {
             Box::pin(self.guard(request, true)).await?;
         }
@@ -131,6 +143,24 @@ impl<M: Mode> Exchange<'_, M> {
         if M::IS_LIVE { permission.enforce(identified) } else { Ok(()) }
     }
 
+    #[expect(
+        clippy::await_holding_refcell_ref,
+        reason = "the future also holds the request, as any other borrower would"
+    )]
+    async fn admit<'g>(&self, gate: &'g Gate, request: &mut Request, route: &str) -> Result<(), Halt<'g>> {
+        let (ledger, _pause) = (&mut *self.ledger.borrow_mut(), request.stopwatch().map(Stopwatch::pause));
+        let mut outcome = Ok(());
+        ledger.is_deciding = true;
+        if gate.has_two_rounds(request) {
+            outcome = Box::pin(gate.admit(request, ledger, route, &self.mode, Round::BeforeBody)).await;
+        }
+        if outcome.is_ok() {
+            outcome = gate.admit(request, ledger, route, &self.mode, Round::Rest).await;
+        }
+        ledger.is_deciding = false;
+        outcome
+    }
+
     async fn run_steps(
         &self,
         request: &mut Request,
@@ -142,25 +172,11 @@ impl<M: Mode> Exchange<'_, M> {
             let next = Next::new(self, position, index + 1);
             match step {
                 Step::Edit(edit) => edit(request)?,
-                Step::Limits(gate) => {
-                    let mut outcome = Ok(());
-                    let pause = request.stopwatch.as_ref().map(Stopwatch::pause);
-                    request.ledger.is_deciding = true;
-                    if gate.has_two_rounds(request) {
-                        outcome =
-                            Box::pin(gate.admit(request, &route.id, &self.mode, Round::BeforeBody)).await;
-                    }
-                    if outcome.is_ok() {
-                        outcome = gate.admit(request, &route.id, &self.mode, Round::Rest).await;
-                    }
-                    request.ledger.is_deciding = false;
-                    drop(pause);
-                    match outcome {
-                        Ok(()) => {}
-                        Err(Excess::Stop(stop)) => return Err(stop),
-                        Err(Excess::FallBack(path)) => return next.forward(request, path).await,
-                    }
-                }
+                Step::Limits(gate) => match self.admit(gate, request, &route.id).await {
+                    Ok(()) => {}
+                    Err(Halt::Stop(stop)) => return Err(stop),
+                    Err(Halt::FallBack(path)) => return next.forward(request, path).await,
+                },
                 Step::Filter(step) if self.mode.runs(step, request) => {
                     return step.filter.filter(request, next).await;
                 }
@@ -168,18 +184,18 @@ impl<M: Mode> Exchange<'_, M> {
             }
         }
         let mut response = match route.target {
-            Target::Forward(_) if request.outbound.url.is_none() => {
+            Target::Forward(_) if request.url().is_none() => {
                 return self.forward(request, position).await;
             }
-            Target::Nothing if request.outbound.url.is_none() => empty_response(StatusCode::OK),
+            Target::Nothing if request.url().is_none() => empty_response(StatusCode::OK),
             _ => {
                 if request.has_body_to_keep() {
                     Box::pin(request.read_body_to_keep()).await?;
                 }
-                self.mode.send(request, route).await?
+                self.mode.send(request, self.ledger, route).await?
             }
         };
-        request.ledger.observe(response.status(), response.headers());
+        self.ledger.borrow_mut().observe(response.status(), response.headers());
         request.stamp(&mut response);
         Ok(response)
     }
@@ -201,18 +217,14 @@ impl<M: Mode> Runner for Exchange<'_, M> {
         from_route: usize,
     ) -> LocalBoxFuture<'r, Result<Response, Stop>> {
         Box::pin(async move {
-            request.forwards += 1;
-            if request.forwards > MAX_FORWARDS {
-                return Err(Failure::Internal("routes forward the request in a circle").into());
-            }
-            request.headers.remove(ORIGIN);
-            (request.outbound.url, request.stamped) = (None, false);
+            request.begin_forward()?;
+            request.headers_mut().remove(ORIGIN);
             let found = self.table.routes.find(request).filter(|&(position, _)| position != from_route);
             let (position, route) = found.ok_or(Failure::NoForwardRoute)?;
             self.mode.note(|| format!("it is forwarded to the route {}", route.id));
             let variables = route.conditions.capture(request);
-            request.outbound.variables.extend(variables);
-            judge_conditions(request, &route.limits, &self.mode);
+            request.variables_mut().extend(variables);
+            judge_conditions(request, &mut self.ledger.borrow_mut(), &route.limits, &self.mode);
             self.run_steps(request, position, 0).await
         })
     }
@@ -229,6 +241,10 @@ impl<M: Mode> Runner for Exchange<'_, M> {
         self.mode.store()
     }
 
+    fn refund(&self) {
+        self.ledger.borrow_mut().refund();
+    }
+
     fn is_live(&self) -> bool {
         M::IS_LIVE
     }
@@ -241,22 +257,22 @@ impl<M: Mode> Runner for Exchange<'_, M> {
 /// Done before any filter, so that `Connection` cannot name a header that a filter adds.
 fn remove_forgeable_headers(request: &mut Request, table: &Table) {
     let mut doomed: SmallVec<[HeaderName; 4]> = SmallVec::new();
-    for name in request.headers.keys() {
+    for name in request.headers().keys() {
         if name == CONNECTION {
-            let named = split_unquoted(&request.headers, name)
+            let named = split_unquoted(request.headers(), name)
                 .filter(|name| !name.eq_ignore_ascii_case("keep-alive"));
             let named = named.filter_map(|name| name.parse().ok());
             doomed.extend(named.filter(|name| ![HOST, UPGRADE, TE, CONTENT_LENGTH].contains(name)));
         } else if name == FORWARDED || name.as_str().starts_with("x-forwarded-") {
             let is_believed =
-                table.client.forwarding.keeps(name) && table.trust.covers(request.peer.address.ip(), 0);
+                table.client.forwarding.keeps(name) && table.trust.covers(request.peer_address().ip(), 0);
             doomed.extend((!is_believed).then(|| name.clone()));
         } else if starts_like(name.as_str(), "x-forwarded-") || looks_alike(name.as_str(), EXCEEDED.as_str())
         {
             doomed.push(name.clone());
         }
     }
-    doomed.iter().for_each(|name| _ = request.headers.remove(name));
+    doomed.iter().for_each(|name| _ = request.headers_mut().remove(name));
 }
 
 /// A gRPC client would read a bare 429 as "unavailable, try again at once".

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::cache::{Editions, ResponseCache};
 use crate::filter::Step;
-use crate::limiting::RequestLimit;
+use crate::limit::RequestLimit;
 use crate::message::Request;
 use crate::message::path::Segments;
 use crate::predicate::{Conditions, Fit, Index};

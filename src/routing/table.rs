@@ -20,8 +20,7 @@ use crate::auth::access::{Access, Permission};
 use crate::compression::Compression;
 use crate::cors::CorsRules;
 use crate::errors::Errors;
-use crate::limit::Meter;
-use crate::limiting::RequestLimit;
+use crate::limit::{Ledger, Meter, RequestLimit};
 use crate::message::{Body, Claims, Failure, Peer, Request, Response, Survey, Trust};
 use crate::routing::route::Routes;
 use crate::telemetry::trace::Tracer;
@@ -73,7 +72,9 @@ impl Table {
         is_protected: bool,
     ) -> (Permission, Option<usize>) {
         let lacks_token = |authentication: &Authentication| {
-            is_protected && request.extensions.get::<Claims>().is_none() && !authentication.is_public(request)
+            is_protected
+                && request.extensions().get::<Claims>().is_none()
+                && !authentication.is_public(request)
         };
         let lacks_token = self.authentication.as_ref().is_some_and(lacks_token);
         self.access.judge(request, if lacks_token { Permission::NeedsToken } else { Permission::Granted })
@@ -85,14 +86,18 @@ impl Table {
         errors.apply(
             response,
             Some(request),
-            request.route.map_or("", |position| &self.routes.all[position].id),
+            request.route().map_or("", |position| &self.routes.all[position].id),
         )
     }
 
     /// The path variables that are keys, whether or not their limit got to see this request.
-    pub(crate) fn key_variables<'t>(&'t self, request: &'t Request) -> impl Iterator<Item = &'t String> {
-        let of_route = request.route.iter().flat_map(|&position| &self.routes.all[position].limits);
-        let charged = request.ledger.charges.iter().map(|charge| &*charge.policy);
+    pub(crate) fn key_variables<'t>(
+        &'t self,
+        request: &Request,
+        ledger: &'t Ledger,
+    ) -> impl Iterator<Item = &'t String> {
+        let of_route = request.route().into_iter().flat_map(|position| &self.routes.all[position].limits);
+        let charged = ledger.charges.iter().map(|charge| &*charge.policy);
         of_route.map(|limit| &limit.policy).chain(charged).flat_map(|policy| &policy.key_variables)
     }
 

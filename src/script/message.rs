@@ -139,7 +139,7 @@ pub(super) fn objects(
 fn add_request_readers(request: &Object<'_>) -> Result<()> {
     request.getter("method", |request| raw(request.method()))?;
     request.getter("path", |request| raw(request.path()))?;
-    request.getter("scheme", |request| request.site.client.scheme)?;
+    request.getter("scheme", |request| request.site().client.scheme)?;
     request.getter("ip", |request| request.client_ip().to_string())?;
     request.getter("id", |request| raw(request.id()))?;
     let guard = compiler(PathGuard::parse);
@@ -160,13 +160,13 @@ fn add_request_readers(request: &Object<'_>) -> Result<()> {
     })?;
     request.method("variable", |_, current, _, name: String| Ok(current.request.variable(&name).map(raw)))?;
     request.method("claim", |lua, current, _, name: String| {
-        let claim = current.request.extensions.get::<Claims>().and_then(|claims| claims.get(&name));
+        let claim = current.request.extensions().get::<Claims>().and_then(|claims| claims.get(&name));
         claim.filter(|claim| !claim.is_null()).map(|claim| json::to_lua(lua, claim)).transpose()
     })?;
     request.method("claims", |lua, current, _, ()| {
         current
             .request
-            .extensions
+            .extensions()
             .get::<Claims>()
             .map(|claims| json::to_lua(lua, claims.as_json()))
             .transpose()
@@ -186,11 +186,13 @@ fn add_request_readers(request: &Object<'_>) -> Result<()> {
 fn add_request_writers(request: &Object<'_>) -> Result<()> {
     let refused = |stop: Stop| Error::runtime(stop.reason().unwrap_or_default());
     request.add_headers(
-        |current| Ok(&current.request.headers),
+        |current| Ok(&current.request.headers()),
         |Current { request, .. }, name| {
-            request.outbound.preserves_host |= name == HOST;
+            if name == HOST {
+                request.preserve_host();
+            }
             request.vouch_for(name);
-            Ok(&mut request.headers)
+            Ok(request.headers_mut())
         },
     )?;
     request.method("set_path", move |_, current, meter, Text(path)| {

@@ -79,7 +79,7 @@ impl Outside<'_> {
         request: &mut Request,
     ) -> Result<Value, Interruption> {
         let (what, arguments): (String, MultiValue) = lua.unpack_multi(asked)?;
-        let _pause = request.stopwatch.as_ref().map(Stopwatch::pause);
+        let _pause = request.stopwatch().map(Stopwatch::pause);
         match what.as_str() {
             "redis" => self.redis(lua, FromLuaMulti::from_lua_multi(arguments, lua)?).await,
             "http" => self.http(lua, lua.unpack_multi(arguments)?, request).await,

@@ -70,8 +70,8 @@ impl Ticket {
 
 /// What a script costs mostly grows with its input, and nothing else tells apart callers that share an address.
 fn size_of_input(request: &Request) -> usize {
-    let head: usize = request.headers.values().map(|value| value.len()).sum();
-    let body = request.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+    let head: usize = request.headers().values().map(|value| value.len()).sum();
+    let body = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     (head + request.path().len() + request.query().map_or(0, str::len)).saturating_add(body.unwrap_or(0))
 }
 

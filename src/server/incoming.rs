@@ -30,23 +30,23 @@ struct Upload {
 }
 
 pub(super) fn watch_body(request: &mut Request, client: &Client, table: &Table) {
-    let is_multiplexed = request.version == Version::HTTP_2;
+    let is_multiplexed = request.version() == Version::HTTP_2;
     // Asking for the body would tell a client that expects it to continue. In HTTP/2 trailers may yet follow.
-    let may_be_held = request.body.length().is_some_and(|length| length <= table.bounds.budget.each as u64);
-    if may_be_held && !is_multiplexed && !request.headers.contains_key(EXPECT) {
-        request.body.take_in_if_ready();
+    let may_be_held = request.body().length().is_some_and(|length| length <= table.bounds.budget.each as u64);
+    if may_be_held && !is_multiplexed && !request.headers().contains_key(EXPECT) {
+        request.body_mut().take_in_if_ready();
     }
     // A gRPC stream may be silent for as long as it likes.
-    if request.body.whole().is_none() && !is_grpc(request) {
-        let (length, patience) = (request.body.length(), table.bounds.body_timeout);
+    if request.body().whole().is_none() && !is_grpc(request) {
+        let (length, patience) = (request.body().length(), table.bounds.body_timeout);
         let upload = Upload {
-            body: std::mem::take(&mut request.body),
+            body: std::mem::take(request.body_mut()),
             patience,
             most_patience: patience,
             busy: client.activity.begin(is_multiplexed),
             unread: (!is_multiplexed).then(|| client.activity.note_unread_body()),
         };
-        request.body = Body::stream(stream::try_unfold(upload, Upload::next), length);
+        *request.body_mut() = Body::stream(stream::try_unfold(upload, Upload::next), length);
     }
 }
 

@@ -1,12 +1,14 @@
 //! Serving requests for real.
 
+use std::cell::RefCell;
+
 use tollgate_limit::Store;
 
 use crate::admin::actuator;
 use crate::auth::{Authentication, Identified};
 use crate::filter::FilterStep;
-use crate::limit::Queueing;
-use crate::limiting::{Ask, LimitMode, RequestLimit, watch_upstream};
+use crate::limit::fields::pacing::{Direction, Pacer};
+use crate::limit::{Ask, Ledger, LimitMode, Queueing, RequestLimit, watch_upstream};
 use crate::message::{Failure, Request, Response, Stop};
 use crate::node::process::Process;
 use crate::routing::access_log::LogClock;
@@ -29,7 +31,7 @@ impl LimitMode for Live<'_> {
     }
 
     fn applies(&self, limit: &RequestLimit, request: &Request) -> bool {
-        limit.definition.treatment.applies_to(request)
+        limit.definition.conditions.hold_for(request)
     }
 
     async fn ask(
@@ -38,7 +40,7 @@ impl LimitMode for Live<'_> {
         request: &mut Request,
         route: &str,
     ) -> Option<Result<Option<Ask>, Stop>> {
-        Some(limit.ask(request, route).await)
+        Some(limit.ask_for_request(request, route).await)
     }
 
     fn decision_time(&self) -> Option<u64> {
@@ -73,17 +75,24 @@ impl Mode for Live<'_> {
         true
     }
 
-    async fn send(&self, request: &mut Request, route: &Route) -> Result<Response, Stop> {
+    async fn send(
+        &self,
+        request: &mut Request,
+        ledger: &RefCell<Ledger>,
+        route: &Route,
+    ) -> Result<Response, Stop> {
         let send = async |request: &mut Request| {
-            upstream::send(request, &route.target, &route.timeouts, &self.table.client).await
+            let pace = |body| Pacer::slow(ledger.borrow().pacers(Direction::Upload), body);
+            upstream::send(request, &route.target, &route.timeouts, &self.table.client, pace).await
         };
-        let send = async |request: &mut Request| match request.ledger.watches_upstream() {
-            true => Box::pin(watch_upstream(request, send)).await,
+        let is_watched = ledger.borrow().watches_upstream();
+        let send = async |request: &mut Request| match is_watched {
+            true => Box::pin(watch_upstream(request, ledger, send)).await,
             false => send(request).await,
         };
-        request.ledger.mark_spent();
+        ledger.borrow_mut().mark_spent();
         match (&self.table.routes.editions, &route.cache) {
-            (Some(editions), _) if !request.method.is_safe() => {
+            (Some(editions), _) if !request.method().is_safe() => {
                 Box::pin(editions.change(request, send)).await
             }
             (_, Some(cache)) => Box::pin(cache.serve(request, &route.id, &self.table.client, send)).await,
@@ -96,9 +105,9 @@ impl Mode for Live<'_> {
     }
 
     fn answer_failure(&self, failure: Failure, request: &Request) -> Response {
-        let route = request.route.map(|position| self.table.routes.all[position].id.as_str());
+        let route = request.route().map(|position| self.table.routes.all[position].id.as_str());
         tracing::debug!(route, "a request gets {}: {failure}", failure.status().as_u16());
-        failure.page(request.arrived.path(), request.id())
+        failure.page(request.arrived().path(), request.id())
     }
 
     fn note(&self, _: impl FnOnce() -> String) {}

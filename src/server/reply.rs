@@ -1,5 +1,6 @@
 //! From hyper's request to hyper's response.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::rc::Rc;
 
@@ -13,7 +14,8 @@ use super::live::Live;
 use super::outgoing::{Hold, Outgoing};
 use super::tunnel;
 use crate::errors::{Errors, Reason};
-use crate::limit::Direction;
+use crate::limit::Ledger;
+use crate::limit::fields::pacing::{Direction, Pacer};
 use crate::message::{Body, Failure, Request, Survey, new_request_id, recycle};
 use crate::node::metrics::time_request;
 use crate::node::overload::InFlight;
@@ -27,16 +29,18 @@ use crate::upstream::is_grpc_call;
 /// Closes the books on a request whose client leaves before the response.
 struct Unanswered<'a> {
     request: &'a mut Request,
+    ledger: &'a RefCell<Ledger>,
     visit: Option<Visit<'a>>,
     table: &'a Table,
 }
 
 impl Drop for Unanswered<'_> {
     fn drop(&mut self) {
-        self.request.ledger.abandon();
-        name_span(self.request, None, self.table);
+        let ledger = &mut *self.ledger.borrow_mut();
+        ledger.abandon();
+        name_span(self.request, ledger, None, self.table);
         if let Some(visit) = self.visit {
-            visit.line(self.request, None, self.table);
+            visit.line(self.request, ledger, None, self.table);
         }
     }
 }
@@ -69,25 +73,30 @@ pub(super) async fn to(
         Ok(request) => request,
         Err(failure) => return refuse(*failure),
     };
-    if request.body.whole().is_none() {
+    if request.body().whole().is_none() {
         watch_body(request, &client, &table);
     }
     if visit.is_some() || table.tracer.is_some() {
-        request.timeline = Some(Timeline::begin(table.tracer.as_ref(), &request.headers));
+        *request.timeline_mut() = Some(Timeline::begin(table.tracer.as_ref(), request.headers()));
     }
     // Before a filter changes what the client has asked for.
     let coding = table.compression.as_ref().and_then(|compression| compression.choose(request));
-    let pending = Unanswered { request: &mut *request, visit, table: &table };
-    let exchange =
-        Exchange { table: &table, mode: Live { process, store: &client.worker.store, table: &table } };
+    let ledger = RefCell::default();
+    let pending = Unanswered { request: &mut *request, ledger: &ledger, visit, table: &table };
+    let exchange = Exchange {
+        table: &table,
+        ledger: &ledger,
+        mode: Live { process, store: &client.worker.store, table: &table },
+    };
     let mut response = exchange.handle(pending.request).await;
     std::mem::forget(pending);
+    let ledger = &mut *ledger.borrow_mut();
     if let Some(started) = started {
         time_request(request, response.status(), started, &table);
     }
-    let slots = request.ledger.close(response.status(), response.headers());
-    let line = visit.map(|visit| visit.line(request, Some(response.status()), &table));
-    name_span(request, Some(response.status()), &table);
+    let slots = ledger.close(response.status(), response.headers());
+    let line = visit.map(|visit| visit.line(request, ledger, Some(response.status()), &table));
+    name_span(request, ledger, Some(response.status()), &table);
     if table.adds_security_headers {
         security_headers::add(request, &mut response);
     }
@@ -99,21 +108,21 @@ pub(super) async fn to(
         busy,
         _in_flight: in_flight,
         line,
-        _timeline: request.timeline.take(),
+        _timeline: request.timeline_mut().take(),
         _slots: slots,
         ledger: None,
     };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        tunnel::open(request, &mut response, hold);
+        tunnel::open(request, ledger, &mut response, hold);
         return Ok(response.map(|body| Outgoing::new(body, None)));
     }
-    if client.activity.has_order(Order::Finish) && request.version != Version::HTTP_2 {
+    if client.activity.has_order(Order::Finish) && request.version() != Version::HTTP_2 {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
-    let pacers = request.ledger.pacers(Direction::Download);
-    hold.ledger = request.ledger.take_if_open();
-    recycle(std::mem::take(&mut request.headers));
-    Ok(response.map(|body| Outgoing::new(body.paced(pacers), Some(hold))))
+    let pacers = ledger.pacers(Direction::Download);
+    hold.ledger = ledger.take_if_open();
+    recycle(std::mem::take(request.headers_mut()));
+    Ok(response.map(|body| Outgoing::new(Pacer::slow(pacers, body), Some(hold))))
 }
 
 /// The answer to a request whose body found no room while it waited.
@@ -122,19 +131,19 @@ pub(super) fn shed(client: &Client) -> http::Response<Outgoing> {
 }
 
 /// `status` is `None` if the client has left.
-fn name_span(request: &Request, status: Option<StatusCode>, table: &Table) {
-    let Some(timeline) = &request.timeline else { return };
+fn name_span(request: &Request, ledger: &Ledger, status: Option<StatusCode>, table: &Table) {
+    let Some(timeline) = request.timeline() else { return };
     timeline.describe(|span| {
-        let route = request.route.map(|position| table.routes.all[position].id.as_str());
+        let route = request.route().map(|position| table.routes.all[position].id.as_str());
         // A path with a key in it is a secret, and so may be a session's id after a semicolon.
         let path = request
-            .arrived
+            .arrived()
             .path()
             .split(';')
             .next()
-            .filter(|_| table.key_variables(request).next().is_none());
+            .filter(|_| table.key_variables(request, ledger).next().is_none());
         let attributes = [
-            ("http.request.method", Some(request.method.as_str().into())),
+            ("http.request.method()", Some(request.method().as_str().into())),
             ("http.response.status_code", status.map(|status| status.as_u16().into())),
             ("error.type", status.is_none().then(|| "cancelled".into())),
             ("url.path", path.map(Into::into)),

@@ -9,19 +9,21 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 
 use super::activity::Order;
 use super::outgoing::Hold;
-use crate::limit::{Direction, Pacer};
+use crate::limit::Ledger;
+use crate::limit::fields::pacing::{Direction, Pacer};
 use crate::message::{Request, Response};
 use crate::upstream::http1::Upgraded;
 
 const BUFFER: usize = 8 << 10;
 
-pub(super) fn open(request: &mut Request, response: &mut Response, hold: Hold) {
-    let sides = (request.extensions.remove::<OnUpgrade>(), response.extensions_mut().remove::<Upgraded>());
+pub(super) fn open(request: &mut Request, ledger: &Ledger, response: &mut Response, hold: Hold) {
+    let sides =
+        (request.extensions_mut().remove::<OnUpgrade>(), response.extensions_mut().remove::<Upgraded>());
     let (Some(client), Some((upstream, early))) = (sides.0, sides.1.and_then(|upgraded| upgraded.take()))
     else {
         return;
     };
-    let [uploads, downloads] = [Direction::Upload, Direction::Download].map(|way| request.ledger.pacers(way));
+    let [uploads, downloads] = [Direction::Upload, Direction::Download].map(|way| ledger.pacers(way));
     tokio::task::spawn_local(async move {
         let Ok(client) = client.await else { return };
         let ((from_client, to_client), (from_upstream, to_upstream)) =

@@ -44,7 +44,7 @@ impl Forwarding {
     /// Whether [`add`](Self::add) writes this header, in place of the request's own.
     pub(super) fn rewrites(&self, name: &HeaderName, request: &Request) -> bool {
         name.as_str().starts_with("x-forwarded-")
-            && (self.fields.iter().zip(values(request, &request.site.client, &prefix(request)))).any(
+            && (self.fields.iter().zip(values(request, &request.site().client, &prefix(request)))).any(
                 |(field, value)| value.is_some() && field.as_ref().is_some_and(|(known, _)| known == name),
             )
     }
@@ -57,18 +57,18 @@ impl Forwarding {
         was_forwarded: bool,
         mut add: impl FnMut(&HeaderName, &[u8]),
     ) {
-        let (site, prefix) = (&request.site, prefix(request));
+        let (site, prefix) = (request.site(), prefix(request));
         for (position, (field, value)) in
             self.fields.iter().zip(values(request, &site.client, &prefix)).enumerate()
         {
             let (Some((name, appends)), Some(value)) = (field, value) else { continue };
-            if !(was_forwarded && request.headers.contains_key(name)) {
+            if !(was_forwarded && request.headers().contains_key(name)) {
                 add(name, value);
                 continue;
             }
             let own = values(request, &site.hop, &prefix)[position];
             let lines = request
-                .headers
+                .headers()
                 .get_all(name)
                 .iter()
                 .filter(|_| *appends)
@@ -78,7 +78,7 @@ impl Forwarding {
             add(name, &items.collect::<Vec<_>>().join(&b','));
         }
         if self.sends_forwarded {
-            add(&FORWARDED, request.site.forwarded.as_bytes());
+            add(&FORWARDED, request.site().forwarded.as_bytes());
         }
     }
 }
@@ -86,7 +86,7 @@ impl Forwarding {
 /// In the order of `X_FORWARDED`.
 fn values<'a>(request: &'a Request, place: &'a Place, prefix: &'a Option<String>) -> [Option<&'a [u8]>; 5] {
     [
-        Some(request.site.forwarded_for.as_bytes()),
+        Some(request.site().forwarded_for.as_bytes()),
         Some(place.scheme.as_bytes()),
         Some(place.port.as_bytes()),
         place.host.as_ref().map(String::as_bytes),
@@ -96,9 +96,9 @@ fn values<'a>(request: &'a Request, place: &'a Place, prefix: &'a Option<String>
 
 /// What filters have taken off the front of the path.
 fn prefix(request: &Request) -> Option<String> {
-    request.outbound.earlier.first()?;
+    request.earlier_targets().first()?;
     let path = request.path().trim_end_matches('/');
-    let earlier = request.outbound.earlier.iter();
+    let earlier = request.earlier_targets().iter();
     let prefixes = earlier.filter_map(|earlier| earlier.path().trim_end_matches('/').strip_suffix(path));
     let prefixes: SmallVec<[&str; 2]> = prefixes.filter(|prefix| !prefix.is_empty()).collect();
     (!prefixes.is_empty()).then(|| prefixes.join(","))

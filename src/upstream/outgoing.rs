@@ -64,12 +64,12 @@ impl<'a> Outgoing<'a> {
     }
 
     pub(super) fn timeline(&self) -> Option<&'a Timeline> {
-        self.forwarded?.timeline.as_deref()
+        self.forwarded?.timeline().map(|timeline| &**timeline)
     }
 
     /// Whether the response timeout has passed, or a circuit breaker's time limit.
     pub(super) fn is_timing_out(&self) -> bool {
-        let stopwatch = self.forwarded.and_then(|request| request.stopwatch.as_ref());
+        let stopwatch = self.forwarded.and_then(|request| request.stopwatch());
         self.deadline.is_some_and(|deadline| Instant::now() >= deadline)
             || stopwatch.is_some_and(|stopwatch| stopwatch.is_timing_out())
     }
@@ -84,11 +84,11 @@ impl<'a> Outgoing<'a> {
         let (headers, forwarding) = (self.headers, &self.client.forwarding);
         let own_host = self
             .forwarded
-            .filter(|request| request.outbound.preserves_host)
+            .filter(|request| request.preserves_host())
             .and_then(|_| headers.get_all(HOST).iter().next_back());
         add(&HOST, own_host.unwrap_or(&endpoint.authority).as_bytes());
         // HTTP/2 may split cookies over several lines, which HTTP/1.1 does not allow.
-        let joins_cookies = self.forwarded.is_some_and(|request| request.version == Version::HTTP_2);
+        let joins_cookies = self.forwarded.is_some_and(|request| request.version() == Version::HTTP_2);
         let (mut states_length, mut was_forwarded) = (false, false);
         let timeline = self.timeline();
         for (name, value) in headers {

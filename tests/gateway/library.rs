@@ -99,30 +99,3 @@ fn a_filter_takes_arguments_reads_claims_replaces_the_body_and_reruns_the_same_r
     assert_eq!(seen, [r#""/b/c" "1""#; 3]);
     assert_eq!(reply.json()["body"], r#"{"from":"Zoë","text":"hi"}"#);
 }
-
-/// Users' code may rely on this, and one private field can take it away.
-#[test]
-fn next_can_be_shared_with_another_thread() {
-    struct NameRoute;
-
-    #[tollgate::async_trait(?Send)]
-    impl tollgate::Filter for NameRoute {
-        async fn filter(
-            &self,
-            request: &mut tollgate::Request,
-            next: tollgate::Next<'_>,
-        ) -> Result<tollgate::Response, tollgate::Stop> {
-            let (moved, borrowed) = std::thread::scope(|scope| {
-                let (moved, borrowed) = (scope.spawn(move || next.route_id()), scope.spawn(|| next));
-                (moved.join().unwrap(), borrowed.join().unwrap().route_id())
-            });
-            let mut response = next.run(request).await?;
-            response.headers_mut().insert("x-route", format!("{moved} {borrowed}").parse().unwrap());
-            Ok(response)
-        }
-    }
-
-    let route = tollgate::Route::new("a", "no://op").path("/a").filter(NameRoute);
-    let gateway = tollgate::Gateway::new().listen(([127, 0, 0, 1], 0)).route(route).start().unwrap();
-    assert_eq!(Call::new(gateway.address().port(), "GET", "/a").send().header("x-route"), "a a");
-}

@@ -10,8 +10,11 @@ use super::api::Apis;
 use super::fields::{self, whole};
 use crate::java_regex::{JavaRegex, surely};
 use crate::key::{Key, Source};
-use crate::limit::OverLimit;
-use crate::limiting::{AlgorithmKind, Definition, Numbers, Treatment, WrittenRate};
+use crate::limit::fields::algorithm::AlgorithmKind;
+use crate::limit::fields::excess::OverLimit;
+use crate::limit::fields::numbers::Numbers;
+use crate::limit::fields::response::Refusal;
+use crate::limit::{Definition, WrittenRate};
 use crate::message::Request;
 use crate::predicate::{Conditions, Input};
 
@@ -23,7 +26,7 @@ const MAX_INTERVAL: u64 = 366 * 86_400;
 const UNIT_SECONDS: [u64; 4] = [1, 60, 3600, 86_400];
 
 /// Gives the id of its route, or the name of its API group.
-pub(super) fn read(node: &Node<'_>, apis: &Apis, refusal: &Treatment) -> Option<(String, Definition)> {
+pub(super) fn read(node: &Node<'_>, apis: &Apis, refusal: &Refusal) -> Option<(String, Definition)> {
     let (Some(resource), Some(count)) = (node.get("resource").value(), node.get("count").value()) else {
         node.error("a rule needs a resource and a count", "");
         return None;
@@ -35,15 +38,16 @@ pub(super) fn read(node: &Node<'_>, apis: &Apis, refusal: &Treatment) -> Option<
     let wait = Duration::from_millis(whole(node, "maxQueueingTimeoutMs", 500, 0..=3_600_000)?);
     // The name says whether it is an API group's.
     node.get("resourceMode").accept();
-    let (rate, mut treatment) = (Some(WrittenRate::every(count.max(1), interval)), refusal.clone());
+    let rate = Some(WrittenRate::every(count.max(1), interval));
+    let mut limit = Definition { response: refusal.clone(), ..Definition::default() };
     let burst =
         |burst| Numbers { rate, burst: Some(if count == 0 { 0 } else { burst }), ..Numbers::default() };
-    let (numbers, algorithm_kind) = match (grade, behaviour) {
+    (limit.numbers, limit.algorithm) = match (grade, behaviour) {
         (GRADE_THREADS, _) => {
             (Numbers { concurrency: Some(count), ..Numbers::default() }, AlgorithmKind::default())
         }
         (_, EVEN_PACE) => {
-            treatment.over_limit = (!wait.is_zero()).then_some(OverLimit::Queue(wait));
+            limit.excess.0 = (!wait.is_zero()).then_some(OverLimit::Queue(wait));
             (burst(1), AlgorithmKind::TokenBucket)
         }
         // Sentinel adds no token until a whole interval has passed.
@@ -52,12 +56,10 @@ pub(super) fn read(node: &Node<'_>, apis: &Apis, refusal: &Treatment) -> Option<
     let (mut conditions, item) = (Conditions::default(), node.get("paramItem"));
     apis.narrow(resource.text(), &mut conditions);
     let key = if item.exists() { Some(read_key(&item, &mut conditions)?) } else { None };
-    treatment.when = (!conditions.texts.is_empty()).then(|| Arc::new(conditions));
-    let allows_empty_key = key.as_ref().map(|_| true);
-    Some((
-        resource.text().into(),
-        Definition { key, numbers, algorithm_kind, treatment, allows_empty_key, ..Definition::default() },
-    ))
+    limit.conditions.when = (!conditions.texts.is_empty()).then(|| Arc::new(conditions));
+    limit.key.allows_empty = key.as_ref().map(|_| true);
+    limit.key.template = key;
+    Some((resource.text().into(), limit))
 }
 
 /// Sentinel's dashboard stores `interval` and `intervalUnit` in place of `intervalSec`.

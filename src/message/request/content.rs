@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 
 use super::Request;
-use crate::message::{Buffer, Failure, Stop, Stopwatch, Unbuffered};
+use crate::message::{Body, Buffer, Failure, Stop, Stopwatch, Unbuffered};
 
 /// Whether the body is read into memory before it is forwarded. That is left until then, so that a request that a
 /// limit refuses is never read.
@@ -18,6 +18,14 @@ pub(crate) enum Keeping {
 }
 
 impl Request {
+    pub(crate) fn body(&self) -> &Body {
+        &self.body
+    }
+
+    pub(crate) fn body_mut(&mut self) -> &mut Body {
+        &mut self.body
+    }
+
     /// Reads the whole body, which is still forwarded, and can then be forwarded more than once.
     /// One above `tollgate.server.max-buffered-body` is refused with 413, and one that finds no room with 503.
     pub async fn buffer_body(&mut self) -> Result<Bytes, Stop> {

@@ -15,12 +15,12 @@ use crate::telemetry::stats::timer::Series;
 
 /// Counts a request whose response is about to leave.
 pub(crate) fn time_request(request: &Request, status: StatusCode, started: Instant, table: &Table) {
-    let Some(route) = request.route.and_then(|position| table.routes.all.get(position)) else { return };
+    let Some(route) = request.route().and_then(|position| table.routes.all.get(position)) else { return };
     let mut patterns = route.conditions.path_patterns();
     let matched =
-        table.metrics.tags_paths.then(|| patterns.find(|each| each.matches(request.arrived.path())));
+        table.metrics.tags_paths.then(|| patterns.find(|each| each.matches(request.arrived().path())));
     let pattern = matched.flatten().map_or("", |pattern| pattern.text());
-    route.timer.record(&request.method, status, pattern, started);
+    route.timer.record(request.method(), status, pattern, started);
 }
 
 fn tags(series: &Series, route: &Route, settings: &MetricSettings) -> Labels {

@@ -12,8 +12,8 @@ use super::{FilterReader, local_cache, rewrite, scripts};
 use crate::cache::ResponseCache;
 use crate::filter::{FilterStep, Step};
 use crate::key::{Key, Source, Template};
-use crate::limit::OverLimit;
-use crate::limiting::{Gate, RequestLimit};
+use crate::limit::fields::excess::OverLimit;
+use crate::limit::{Gate, RequestLimit};
 use crate::setting::Context;
 
 const CACHE: &str = "LocalResponseCache";
@@ -101,7 +101,8 @@ impl<'c, 'a> Scope<'c, 'a> {
     /// A route that forwards to this one may have made the lookup, so its absence is no error.
     fn warn_of_absent_lookups(&self, limits: &[Arc<RequestLimit>]) {
         let (made, read) = (self.lookups.take(), self.lookups_read.take());
-        let keys = limits.iter().flat_map(|limit| [&limit.key].into_iter().chain(&limit.definition.plan));
+        let keys =
+            limits.iter().flat_map(|limit| [&limit.key].into_iter().chain(limit.definition.templates()));
         let of_limits = keys.flat_map(Key::templates).flat_map(Template::sources).filter_map(Source::lookup);
         let all = read
             .iter()
@@ -170,7 +171,7 @@ impl<'c, 'a> Scope<'c, 'a> {
         }
         self.warn_of_absent_lookups(&[&chain.limits[..], &shown].concat());
         let falls_back =
-            chain.limits.iter().any(|limit| matches!(limit.policy.over_limit, OverLimit::Fallback(_)));
+            chain.limits.iter().any(|limit| matches!(*limit.policy.over_limit(), OverLimit::Fallback(_)));
         chain.forwards = falls_back || forward_to.is_some() || self.forwards.get();
         self.is_whole.get().then_some(chain)
     }

@@ -185,7 +185,7 @@ impl CircuitBreaker {
         if permit.1.is_none() {
             return (Err(Failure::CircuitOpen.into()), Some(Failure::CircuitOpen));
         }
-        let stopwatch = request.stopwatch.get_or_insert_with(Stopwatch::start).clone();
+        let stopwatch = request.stopwatch_mut().get_or_insert_with(Stopwatch::start).clone();
         let started = stopwatch.read();
         let result = match self.time_limit {
             Some(limit) => {
@@ -221,7 +221,7 @@ impl Filter for CircuitBreaker {
         if let Some((path, snapshot)) = fallback {
             drop(result);
             request.restore(&snapshot);
-            request.extensions.insert(failure);
+            request.extensions_mut().insert(failure);
             let path = path.fill_or_fail(request, ILLEGAL_IN_PATH)?.into_owned();
             return next.forward(request, &path).await;
         }
@@ -247,7 +247,7 @@ pub(super) fn fallback_headers(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
         ),
     ];
     on_request(move |request| {
-        let Some(&failure) = request.extensions.get::<Failure>() else { return Ok(()) };
+        let Some(&failure) = request.extensions().get::<Failure>() else { return Ok(()) };
         let has_cause = matches!(failure, Failure::Unreachable | Failure::ResponseTimeout);
         let classes = classes(failure).iter().take(if has_cause { 2 } else { 1 }).cycle();
         for ((type_header, message_header), class) in pairs.iter().zip(classes) {

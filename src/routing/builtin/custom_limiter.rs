@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue};
 
 use crate::filter::{Filter, Next};
 use crate::key::Key;
-use crate::limiting::{Definition, TOO_MANY, add_retry_after};
+use crate::limit::Definition;
+use crate::limit::fields::response::{TOO_MANY, add_retry_after};
 use crate::message::{Request, Response, Stop, empty_response};
 
 /// Decides whether a key may make a request, in place of the built-in token bucket.
@@ -61,26 +62,21 @@ struct Consulted(Vec<usize>);
 
 impl CustomLimiter {
     pub(super) fn new(limiter: Arc<dyn RateLimiter>, mut definition: Definition) -> Option<Self> {
-        Some(Self { limiter, key: definition.key.take()?, definition })
+        Some(Self { limiter, key: definition.key.template.take()?, definition })
     }
 
     async fn admit(&self, request: &mut Request, route: &str) -> Result<(), Stop> {
-        let Definition { allows_empty_key, empty_key_status, treatment, .. } = &self.definition;
         let Some(key) = self.key.resolve(request, route).await? else {
-            return if *allows_empty_key == Some(true) {
-                Ok(())
-            } else {
-                Err(Stop::status(*empty_key_status))
-            };
+            return self.definition.key.status_if_empty().map_or(Ok(()), |status| Err(Stop::status(status)));
         };
         let verdict = self.limiter.check(route, &key).await;
-        request.reply_headers.extend(verdict.headers);
+        request.reply_headers_mut().extend(verdict.headers);
         if verdict.allowed {
             return Ok(());
         }
-        let status = treatment.status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
+        let status = self.definition.response.status();
         let wait = verdict.retry_after.map(|wait| wait.as_secs_f64().ceil() as u64);
-        let mut response = match &treatment.page {
+        let mut response = match &self.definition.response.page {
             Some(page) => page.render(status, request, route, (wait.or(Some(0)), TOO_MANY)).await,
             None => empty_response(status),
         };
@@ -93,11 +89,11 @@ impl CustomLimiter {
 impl Filter for CustomLimiter {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
         let (address, consulted) =
-            (std::ptr::from_ref(self).addr(), request.extensions.get_or_insert_default::<Consulted>());
+            (std::ptr::from_ref(self).addr(), request.extensions_mut().get_or_insert_default::<Consulted>());
         if !consulted.0.contains(&address) {
             consulted.0.push(address);
-            if self.definition.treatment.applies_to(request) {
-                self.admit(request, next.route_id()).await.inspect_err(|_| request.ledger.refund())?;
+            if self.definition.conditions.hold_for(request) {
+                self.admit(request, next.route_id()).await.inspect_err(|_| next.refund())?;
             }
         }
         next.run(request).await

@@ -94,17 +94,17 @@ pub(super) fn forward_auth(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
 
 /// The request's own headers, and its request line in the headers that such services expect.
 fn question(request: &Request) -> HeaderMap {
-    let mut headers = request.headers.clone();
+    let mut headers = request.headers().clone();
     // With `Connection`, a client could have the headers below taken off again.
     let of_this_hop = [CONNECTION, CONTENT_LENGTH, EXPECT];
     let of_the_resource = [IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_RANGE, IF_UNMODIFIED_SINCE, RANGE];
     of_this_hop.iter().chain(&of_the_resource).for_each(|name| _ = headers.remove(name));
     for (name, text) in [
-        ("x-forwarded-method", request.method.as_str()),
-        ("x-forwarded-proto", request.site.client.scheme),
+        ("x-forwarded-method", request.method().as_str()),
+        ("x-forwarded-proto", request.site().client.scheme),
         // The host that chose the route. Most balancers pass on any `X-Forwarded-Host` that a client writes.
         ("x-forwarded-host", request.header("host").unwrap_or_default()),
-        ("x-forwarded-uri", request.arrived.as_str()),
+        ("x-forwarded-uri", request.arrived().as_str()),
         ("x-forwarded-for", &request.client_ip().to_string()),
     ] {
         headers.remove(name);

@@ -14,14 +14,14 @@ pub(super) fn jwt(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     call.accept();
     scope.context.require_tokens(call.name().origin(), "the Jwt filter");
     let note =
-        |request: &Request| request.extensions.get::<Claims>().is_none().then(|| NO_VALID_TOKEN.into());
+        |request: &Request| request.extensions().get::<Claims>().is_none().then(|| NO_VALID_TOKEN.into());
     FilterStep::new(Jwt).live_only().noting(note).into()
 }
 
 #[async_trait(?Send)]
 impl Filter for Jwt {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
-        request.extensions.get::<Claims>().ok_or_else(|| unauthorized(None))?;
+        request.extensions().get::<Claims>().ok_or_else(|| unauthorized(None))?;
         next.run(request).await
     }
 }

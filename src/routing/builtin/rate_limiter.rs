@@ -12,10 +12,12 @@ use super::custom_limiter::CustomLimiter;
 use super::{Built, Scope};
 use crate::filter::{FilterStep, Step};
 use crate::key::{Key, bean_name};
-use crate::limiting::{
-    AlgorithmKind, Cost, Definition, Gate, HeaderStyle, Layout, Numbers, RequestLimit, SpringHeaders,
-    Treatment, WrittenRate,
-};
+use crate::limit::fields::Written;
+use crate::limit::fields::algorithm::AlgorithmKind;
+use crate::limit::fields::cost::Cost;
+use crate::limit::fields::headers::{HeaderStyle, SpringHeaders};
+use crate::limit::fields::numbers::Numbers;
+use crate::limit::{Definition, Gate, Layout, RequestLimit, WrittenRate};
 use crate::predicate::PredicateReader;
 use crate::setting::{Context, parse_status};
 
@@ -28,8 +30,9 @@ const NUMBERS: [&str; 2] = ["redis-rate-limiter.replenishRate", "bucket4j-rate-l
 pub(super) struct SpringDefaults {
     header_style: HeaderStyle,
     denies_empty_key: bool,
-    empty_key_status: StatusCode,
-    treatment: Treatment,
+    empty_key_status: Option<StatusCode>,
+    /// From `tollgate.request-rate-limiter`.
+    inherited: Definition,
 }
 
 impl SpringDefaults {
@@ -59,8 +62,12 @@ impl SpringDefaults {
                 HeaderStyle::Silent
             },
             denies_empty_key: is_on(filter.get("deny-empty-key")),
-            empty_key_status: status.unwrap_or(StatusCode::FORBIDDEN),
-            treatment: Treatment::read(&context.own.get("request-rate-limiter"), context, predicates),
+            empty_key_status: status,
+            inherited: Definition::read_defaults(&Written {
+                node: &context.own.get("request-rate-limiter"),
+                context,
+                predicates,
+            }),
         }
     }
 }
@@ -80,13 +87,13 @@ pub(super) fn request_rate_limiter(call: &Call<'_>, scope: &Scope<'_, '_>) -> Bu
     };
     let is_known = lent.is_some();
     let mut definition = lent.unwrap_or_default();
-    definition.treatment = definition.treatment.over(&scope.filters.rate_limiter.treatment);
+    definition.inherit(&scope.filters.rate_limiter.inherited);
     read_answers(call, &mut definition, &scope.filters.rate_limiter);
-    definition.key = match call.get("key-resolver") {
+    definition.key.template = match call.get("key-resolver") {
         Some(value) => scope.filters.resolvers.named(&value, context),
         // Until the bean is declared, nobody knows whether it brings a key.
         None if !is_known => None,
-        None => definition.key.or_else(|| scope.filters.resolvers.implied(call, context)),
+        None => definition.key.template.or_else(|| scope.filters.resolvers.implied(call, context)),
     };
     if let Some(limiter) = custom {
         return FilterStep::new(CustomLimiter::new(limiter.clone(), definition)?).live_only().into();
@@ -103,12 +110,13 @@ pub(super) fn request_rate_limiter(call: &Call<'_>, scope: &Scope<'_, '_>) -> Bu
         context.uses_redis_limiter.get_or_init(|| call.name().origin().clone());
         if limits.layout != Layout::Native {
             stored_as = if limits.layout == Layout::Spring { scope.route_id.into() } else { String::new() };
-            definition.key = definition.key.as_ref().map(Key::with_java_addresses);
+            definition.key.template = definition.key.template.as_ref().map(Key::with_java_addresses);
             use_spring_layout(call, &mut definition);
         }
     }
-    definition.key.as_ref()?;
-    let limit = RequestLimit::new(name, &stored_as, definition, header_style, context);
+    definition.key.template.as_ref()?;
+    let limit =
+        RequestLimit::new(name, &stored_as, Definition { headers: header_style, ..definition }, context);
     let limit = limit.map_err(|(why, help)| call.name().error(format!("this limiter {why}"), help)).ok()?;
     if let Some((cost, capacity)) = limit.policy.unaffordable() {
         let message = format!(
@@ -140,9 +148,9 @@ fn stand_in(name: &str, value: &Value<'_>, scope: &Scope<'_, '_>) -> Option<Defi
 fn read_answers(call: &Call<'_>, definition: &mut Definition, defaults: &SpringDefaults) {
     let status = |field: &str| call.get(field).and_then(|status| status.convert(parse_status));
     let allows = call.get("deny-empty-key").and_then(|deny| deny.boolean()).map(|deny| !deny);
-    definition.allows_empty_key = allows.or(definition.allows_empty_key).or(Some(!defaults.denies_empty_key));
-    definition.empty_key_status = status("empty-key-status").unwrap_or(defaults.empty_key_status);
-    definition.treatment.status = status("status-code").or(definition.treatment.status);
+    definition.key.allows_empty = allows.or(definition.key.allows_empty).or(Some(!defaults.denies_empty_key));
+    definition.key.empty_status = status("empty-key-status").or(defaults.empty_key_status);
+    definition.response.status = status("status-code").or(definition.response.status);
     if let Some(throws) = call.get("throw-on-limit").filter(|throws| throws.boolean() == Some(true)) {
         let help = "put what its handler answers in tollgate.request-rate-limiter.response";
         throws.warn(
@@ -172,7 +180,7 @@ fn read_redis_arguments(call: &Call<'_>, definition: &mut Definition) -> Option<
             return None;
         }
         let is_bucket =
-            matches!(definition.algorithm_kind, AlgorithmKind::TokenBucket | AlgorithmKind::LeakyBucket);
+            matches!(definition.algorithm, AlgorithmKind::TokenBucket | AlgorithmKind::LeakyBucket);
         definition.numbers.burst = lent.burst.or(is_bucket.then_some(1));
     }
     definition.numbers =
@@ -181,14 +189,12 @@ fn read_redis_arguments(call: &Call<'_>, definition: &mut Definition) -> Option<
 }
 
 fn use_spring_layout(call: &Call<'_>, definition: &mut Definition) {
-    let others =
-        definition.plans.iter().chain(&definition.treatment.overrides).filter_map(|other| other.1?.rate);
-    let is_per_second = others.into_iter().all(|rate| rate.period() == Duration::from_secs(1));
-    if definition.algorithm_kind != AlgorithmKind::TokenBucket || !is_per_second {
+    let is_per_second = definition.other_rates().all(|rate| rate.period() == Duration::from_secs(1));
+    if definition.algorithm != AlgorithmKind::TokenBucket || !is_per_second {
         let help = "write every rate as N/s with the default algorithm, or use tollgate.redis.layout: native";
         call.name().error("Spring's Redis layout holds only token buckets with a rate per second", help);
     }
-    definition.algorithm_kind = AlgorithmKind::SpringLayout;
+    definition.algorithm = AlgorithmKind::SpringLayout;
 }
 
 fn read_bucket4j(call: &Call<'_>, capacity: &Value<'_>, definition: &mut Definition) -> Option<HeaderStyle> {
@@ -202,7 +208,7 @@ fn read_bucket4j(call: &Call<'_>, capacity: &Value<'_>, definition: &mut Definit
         definition.cost = Cost::Fixed(cost.number(1..=MAX_TOKENS)?);
     }
     let styles = [("GREEDY", None), ("INTERVALLY", Some(false)), ("INTERVALLY_ALIGNED", Some(true))];
-    definition.algorithm_kind = match get("refillStyle").map_or(Some(None), |style| style.choice(&styles))? {
+    definition.algorithm = match get("refillStyle").map_or(Some(None), |style| style.choice(&styles))? {
         None => AlgorithmKind::TokenBucket,
         Some(false) => AlgorithmKind::Stepped(None),
         Some(true) => {

@@ -15,7 +15,7 @@ use super::scripts::Scripts;
 use super::secure_headers::SecureHeaderSettings;
 use crate::filter::Filter;
 use crate::key::{KeyResolver, KeyResolvers};
-use crate::limiting::{LimitReader, RequestLimit};
+use crate::limit::{LimitReader, RequestLimit};
 use crate::predicate::{Predicate, PredicateReader};
 use crate::redis::Redis;
 use crate::setting::{Context, list_with_warning};

@@ -128,7 +128,7 @@ impl RedisLookup {
 #[async_trait(?Send)]
 impl Filter for RedisLookup {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
-        let pause = request.stopwatch.as_ref().map(|stopwatch| stopwatch.pause());
+        let pause = request.stopwatch().map(|stopwatch| stopwatch.pause());
         match self.find(request, next.route_id()).await? {
             Some(found) => _ = request.notes_mut().lookups.insert(self.name.clone(), found),
             None if self.is_required => {

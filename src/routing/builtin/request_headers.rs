@@ -57,7 +57,7 @@ pub(super) fn add_if_absent(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
                 request.vouch_for(name);
             }
         }
-        let absent: Vec<_> = headers.iter().filter(|(name, _)| !has_text(&request.headers, name)).collect();
+        let absent: Vec<_> = headers.iter().filter(|(name, _)| !has_text(request.headers(), name)).collect();
         for (name, value) in absent {
             if let Some(value) = value.fill(request)? {
                 request.add_header(name, value)?;
@@ -76,7 +76,7 @@ pub(super) fn map(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     call.shortcut(&["fromHeader", "toHeader"]);
     let (from, to) = header_name(call, "fromHeader").zip(header_name(call, "toHeader"))?;
     on_request(move |request| {
-        let copies: Vec<_> = request.headers.get_all(&from).iter().cloned().collect();
+        let copies: Vec<_> = request.headers().get_all(&from).iter().cloned().collect();
         if request.is_vouched(&from) {
             request.vouch_for(&to);
         }
@@ -86,7 +86,7 @@ pub(super) fn map(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
 
 pub(super) fn preserve_host(_: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     on_request(|request| {
-        request.outbound.preserves_host = true;
+        request.preserve_host();
         Ok(())
     })
 }
@@ -95,8 +95,8 @@ pub(super) fn set_host(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let host = HeaderExpansion::read(&call.shortcut(&["host"]).require("host")?, scope)?;
     on_request(move |request| {
         if let Some(host) = host.fill(request)? {
-            request.headers.insert(HOST, host);
-            request.outbound.preserves_host = true;
+            request.headers_mut().insert(HOST, host);
+            request.preserve_host();
         }
         Ok(())
     })

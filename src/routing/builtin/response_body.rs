@@ -69,7 +69,7 @@ impl RemoveJsonAttributes {
 impl Filter for RemoveJsonAttributes {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
         // Spares the upstream compressing, and the gateway unpacking.
-        request.headers.remove(ACCEPT_ENCODING);
+        request.headers_mut().remove(ACCEPT_ENCODING);
         let mut response = next.run(request).await?;
         let content_type =
             response.headers().get(CONTENT_TYPE).map(|value| value.as_bytes().to_ascii_lowercase());

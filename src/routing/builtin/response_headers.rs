@@ -25,8 +25,8 @@ pub(super) fn add(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
         return on_request(move |request| {
             let header = value.fill(request)?.map(|value| (name.clone(), value));
             // Each attempt of a retry comes this way again.
-            let header = header.filter(|header| !request.reply_headers.contains(header));
-            request.reply_headers.extend(header);
+            let header = header.filter(|header| !request.reply_headers().contains(header));
+            request.reply_headers_mut().extend(header);
             Ok(())
         });
     }
@@ -115,11 +115,11 @@ pub(super) fn rewrite_location(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
             let location = text_of(response.headers().get(&name)?.as_bytes());
             let (scheme, rest) = location.split_once("://")?;
             let path = &rest[rest.find('/').filter(|&slash| slash > 0 && protocols.is_match(scheme))?..];
-            let strips = strips.unwrap_or_else(|| after_version(request.arrived.path()).is_none());
+            let strips = strips.unwrap_or_else(|| after_version(request.arrived().path()).is_none());
             let path = after_version(path).filter(|_| strips).unwrap_or(path);
             header_value(&format!(
                 "{scheme}://{}{path}",
-                host.as_deref().or(request.site.client.host.as_deref())?
+                host.as_deref().or(request.site().client.host.as_deref())?
             ))
             .ok()
         };

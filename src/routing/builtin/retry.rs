@@ -10,7 +10,7 @@ use tollgate_config::{Call, Value};
 use super::exception::{Exceptions, is_upstreams};
 use super::{Built, Scope};
 use crate::filter::{Filter, FilterStep, Next};
-use crate::limiting::keep_marks;
+use crate::limit::keep_marks;
 use crate::message::{Keeping, Request, Response, Stop};
 use crate::setting::parse_status;
 use crate::upstream::is_grpc;
@@ -133,7 +133,7 @@ impl Retry {
 impl Filter for Retry {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
         // A gRPC stream may not end before its answer.
-        if is_grpc(request) || !self.methods.contains(&request.method) {
+        if is_grpc(request) || !self.methods.contains(request.method()) {
             return next.run(request).await;
         }
         request.keep_body(Keeping::IfThereIsRoom);
@@ -142,7 +142,7 @@ impl Filter for Retry {
             let result = next.run(request).await;
             delay = self.backoff.as_ref().map_or(Duration::ZERO, |backoff| backoff.delay(retry, delay));
             if !self.is_worth_retrying(&result)
-                || request.body.is_spent()
+                || request.body().is_spent()
                 || self.timeout.is_some_and(|budget| started.elapsed() + delay > budget)
             {
                 return result;

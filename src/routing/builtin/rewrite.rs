@@ -47,7 +47,7 @@ pub(super) fn strip_prefix(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
 pub(super) fn prefix_path(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     let prefix = path_template(&call.shortcut(&["prefix"]).require("prefix")?, scope);
     on_request(move |request| {
-        if std::mem::replace(&mut request.outbound.is_prefixed, true) {
+        if !request.take_prefix() {
             return Ok(());
         }
         request.set_path(&[&prefix.fill_or_fail(request, ILLEGAL_IN_PATH)?, request.path()].concat())
@@ -90,7 +90,7 @@ pub(super) fn rewrite_path(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
 
 fn use_url(request: &mut Request, url: Option<Uri>) {
     if let Some(url) = url.filter(|url| url.scheme().is_some()) {
-        request.outbound.url = Some(Box::new(url));
+        request.set_url(url);
     }
 }
 
@@ -116,7 +116,7 @@ pub(super) fn set_uri(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
 pub(super) fn uri_from_header(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     let name = header_name(call.shortcut(&["name"]), "name")?;
     on_request(move |request| {
-        use_url(request, request.headers.get(&name).and_then(|url| url.as_bytes().try_into().ok()));
+        use_url(request, request.headers().get(&name).and_then(|url| url.as_bytes().try_into().ok()));
         Ok(())
     })
 }

@@ -11,8 +11,7 @@ use tollgate_config::Call;
 use super::{Built, Scope};
 use crate::filter::{Filter, FilterStep, Next};
 use crate::key::{Source, Template};
-use crate::limit::TierChoice;
-use crate::limiting::RequestLimit;
+use crate::limit::{RequestLimit, TierChoice};
 use crate::message::{Failure, Request, Response, Stop};
 
 struct ShowLimits(Vec<Arc<RequestLimit>>);
@@ -39,9 +38,8 @@ async fn standing(
     request: &mut Request,
     next: Next<'_>,
 ) -> Result<Option<Value>, Stop> {
-    let Some(ask) = limit.ask(request, next.route_id()).await? else {
-        let is_allowed = limit.definition.allows_empty_key == Some(true);
-        return if is_allowed { Ok(None) } else { Err(Stop::status(limit.definition.empty_key_status)) };
+    let Some(ask) = limit.ask_for_request(request, next.route_id()).await? else {
+        return limit.definition.key.status_if_empty().map_or(Ok(None), |status| Err(Stop::status(status)));
     };
     let (policy, choice) = limit.in_force_for(&ask.key, ask.choice, next.store());
     let (tier, is_blocked) = (policy.tier_for(&choice), matches!(choice, TierChoice::Blocked(_)));

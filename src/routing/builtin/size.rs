@@ -28,7 +28,7 @@ fn decimal_size(bytes: u64) -> String {
 pub(super) fn body_size(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
     let most = call.shortcut(&["maxSize"]).get("maxSize").map_or(Some(5_000_000), |size| size.size())?;
     on_request(move |request| {
-        match request.body.length() {
+        match request.body().length() {
             Some(length) if length > most => {
                 let (length, most) = (decimal_size(length), decimal_size(most));
                 let message = format!(
@@ -39,7 +39,7 @@ pub(super) fn body_size(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
             Some(_) => {}
             None => {
                 let mut seen = 0;
-                let counted = BodyStream::new(std::mem::take(&mut request.body)).map(move |frame| {
+                let counted = BodyStream::new(std::mem::take(request.body_mut())).map(move |frame| {
                     seen += frame
                         .as_ref()
                         .ok()
@@ -47,7 +47,7 @@ pub(super) fn body_size(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
                         .map_or(0, |data| data.len() as u64);
                     if seen > most { Err(Failure::BodyTooLarge.into()) } else { frame }
                 });
-                request.body = Body::stream(counted, None);
+                *request.body_mut() = Body::stream(counted, None);
             }
         }
         Ok(())
@@ -60,9 +60,10 @@ pub(super) fn header_size(call: &Call<'_>, _: &Scope<'_, '_>) -> Built {
         call.get("errorHeaderName").map_or(Some(ERROR_MESSAGE), |name| name.convert(str::parse))?;
     on_request(move |request| {
         let size = |name: &HeaderName| {
-            name.as_str().len() + request.headers.get_all(name).iter().map(|value| value.len()).sum::<usize>()
+            name.as_str().len()
+                + request.headers().get_all(name).iter().map(|value| value.len()).sum::<usize>()
         };
-        let large = request.headers.keys().filter(|name| size(name) as u64 > most);
+        let large = request.headers().keys().filter(|name| size(name) as u64 > most);
         let details: String =
             large.map(|name| format!(" Request Header/s size for '{name}' is {}B.", size(name))).collect();
         if details.is_empty() {

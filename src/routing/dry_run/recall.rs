@@ -9,8 +9,8 @@ use http::header::{REFERER, USER_AGENT};
 use tollgate_limit::ManualClock;
 
 use crate::key::{Key, Part, Source, Template};
-use crate::limit::{Ledger, OverLimit, Policy, Settlement, TierChoice};
-use crate::limiting::{Ask, RequestLimit};
+use crate::limit::fields::excess::OverLimit;
+use crate::limit::{Ask, Ledger, LimitId, Policy, RequestLimit, Stated, StatedCost};
 use crate::message::{Request, Stop};
 use crate::predicate::{Conditions, Input};
 use crate::routing::access_log::{LoggedCharge, Record};
@@ -47,7 +47,7 @@ pub(crate) struct Gap {
 /// What all requests from one kind of log share.
 pub(crate) struct LogGaps {
     /// By the limit's id. A limit that lacks nothing has no entry.
-    gaps: HashMap<usize, Gap>,
+    gaps: HashMap<LimitId, Gap>,
     clock: ManualClock,
 }
 
@@ -159,23 +159,22 @@ fn find_gap(limit: &RequestLimit, format: LogFormat) -> Gap {
         format,
         if limit.key.templates().len() > 1 { Visibility::Logged } else { Visibility::Partial },
     );
-    definition.other_templates().for_each(|key| gap.add_key(key, format, Visibility::Logged));
-    let conditions = [&definition.treatment.when, &definition.treatment.unless];
-    for predicate in conditions.into_iter().flatten().flat_map(|each| format.misses(each)) {
+    definition.templates().for_each(|key| gap.add_key(key, format, Visibility::Logged));
+    for predicate in definition.conditions.lists().flat_map(|each| format.misses(each)) {
         gap.hides_conditions = true;
         gap.add(Visibility::Logged, format!("what {predicate} tests"));
     }
-    if let Some(header) = definition.settlement.as_ref().and_then(|settlement| settlement.header.as_ref()) {
+    if let Some(header) = &definition.settle.header {
         gap.add(Visibility::Logged, format!("the response header {header}"));
     }
     if !limit.policy.terms().is_empty() {
         gap.add(Visibility::Logged, "the response's body".into());
     }
-    match (definition.numbers.concurrency, &limit.policy.over_limit, format) {
+    match (definition.numbers.concurrency, limit.policy.over_limit(), format) {
         _ if definition.numbers.is_auto => {
             gap.add(Visibility::Blind, "how the upstream would have answered under another load".into())
         }
-        (None, OverLimit::Queue(_), _) if definition.adaptation.fair_by.is_some() => {
+        (None, OverLimit::Queue(_), _) if definition.fair_by.0.is_some() => {
             gap.add(Visibility::Blind, "the order of a queue for fair shares".into())
         }
         (Some(_), OverLimit::Queue(_), _) => {
@@ -190,28 +189,26 @@ fn find_gap(limit: &RequestLimit, format: LogFormat) -> Gap {
 }
 
 fn recall(limit: &RequestLimit, logged: &LoggedCharge) -> Option<Ask> {
-    let policy = &limit.policy;
-    let plan = || policy.plans.get_index_of(logged.plan.as_deref()?).map(TierChoice::Plan);
-    let overridden = logged.overridden.filter(|position| *position < policy.overrides.len());
-    Some(Ask {
-        key: logged.key.as_deref()?.into(),
-        choice: overridden.map(TierChoice::Override).or_else(plan).unwrap_or_default(),
-        cost: policy.fixed_cost.unwrap_or(logged.cost.max(limit.definition.min_cost)),
-        tenant: logged.tenant.clone(),
-    })
+    let stated = Stated {
+        key: Some(logged.key.as_deref()?),
+        plan: logged.plan.as_deref(),
+        tenant: logged.tenant.as_deref(),
+        cost: limit.definition.cost.fixed().is_none().then_some(StatedCost::Estimate(logged.cost)),
+        file_override: logged.overridden,
+        rate: None,
+    };
+    limit.ask(&stated).ok()?
 }
 
 /// Whether it looks at one of the few headers that a log has.
 pub(crate) fn reads_logged_headers(limit: &RequestLimit) -> bool {
-    let treatment = &limit.definition.treatment;
-    let templates =
-        [&limit.key].into_iter().chain(limit.definition.other_templates()).flat_map(Key::templates);
+    let templates = [&limit.key].into_iter().chain(limit.definition.templates()).flat_map(Key::templates);
     let is_logged = |source: &Source| match source {
         Source::Header(name) => name == USER_AGENT || name == REFERER,
         other => *other == Source::Host,
     };
     templates.flat_map(Template::sources).any(is_logged)
-        || treatment.when.iter().chain(&treatment.unless).any(|conditions| tests_headers(conditions))
+        || limit.definition.conditions.lists().any(tests_headers)
 }
 
 impl LogGaps {
@@ -246,7 +243,7 @@ impl LoggedRequest {
         let (policy, logged) = (&limit.policy, self.logged(&limit.policy));
         // It was logged before the limit had `fair-by`.
         let lacks_tenant = |logged: &LoggedCharge| {
-            limit.definition.adaptation.fair_by.is_some() && logged.key.is_some() && logged.tenant.is_none()
+            limit.definition.fair_by.0.is_some() && logged.key.is_some() && logged.tenant.is_none()
         };
         if let Some(time) = logged.and_then(|logged| logged.time_us) {
             self.log_gaps.clock.set(Duration::from_micros(time));
@@ -256,12 +253,12 @@ impl LoggedRequest {
         match (self.log_gaps.gap(policy), logged) {
             // Something before the limit, such as authentication, answered it.
             (_, None) if self.record.as_deref().is_some_and(was_stopped) => None,
-            (None, _) => Some(limit.ask(request, route).await),
+            (None, _) => Some(limit.ask_for_request(request, route).await),
             (Some(gap), Some(logged)) if gap.visibility < Visibility::Blind && !lacks_tenant(logged) => {
                 Some(Ok(recall(limit, logged)))
             }
             (Some(gap), None) if gap.visibility == Visibility::Partial => {
-                match limit.ask(request, route).await {
+                match limit.ask_for_request(request, route).await {
                     Ok(None) => gap.leave_unjudged(),
                     asked => Some(asked),
                 }
@@ -273,8 +270,7 @@ impl LoggedRequest {
     /// Puts in the true costs that came in responses.
     pub(crate) fn restore_costs(&self, ledger: &mut Ledger) {
         for charge in &mut ledger.charges {
-            let settlement = charge.policy.settlement.as_ref();
-            if settlement.is_some_and(Settlement::states_cost) {
+            if charge.policy.definition.settle.states_cost() {
                 let logged = self.logged(&charge.policy).filter(|logged| logged.outcome != "refused");
                 charge.true_cost = logged.and_then(|logged| logged.true_cost).or(charge.true_cost);
             }

@@ -101,7 +101,7 @@ impl Actuator {
     }
 
     pub(crate) fn is_probe(&self, request: &Request) -> bool {
-        self.claims(request, request.route.is_some()) && self.is_health(request)
+        self.claims(request, request.route().is_some()) && self.is_health(request)
     }
 
     pub(crate) fn is_health(&self, request: &Request) -> bool {

@@ -13,8 +13,9 @@ use tonic::Status;
 
 use super::call::{Call, DAY};
 use super::request::RateLimitRequest;
-use crate::limit::{Charge, Outcome, OverLimit};
-use crate::limiting::{EXCEEDED, RequestLimit, ascii_name, retry_after};
+use crate::limit::fields::excess::OverLimit;
+use crate::limit::fields::headers::{ascii_name, retry_after};
+use crate::limit::{Charge, EXCEEDED, Outcome, RequestLimit};
 use crate::routing::table::Table;
 
 const UNITS: [(Unit, u64); 6] = [
@@ -53,7 +54,7 @@ pub(super) async fn to(
 /// Clients learn nothing of a shadow limit, or of one that counted nothing.
 fn is_shown(charge: &Charge) -> bool {
     charge.outcome.stops()
-        || charge.policy.over_limit != OverLimit::Shadow
+        || *charge.policy.over_limit() != OverLimit::Shadow
             && !matches!(charge.outcome, Outcome::Void | Outcome::Exempt)
 }
 

@@ -9,8 +9,8 @@ use tollgate_limit::{Store, Window};
 use tonic::Status;
 
 use super::request::RateLimitRequest;
-use crate::limit::{self, Charge, Outcome, Queueing};
-use crate::limiting::{Ask, Descriptor, RequestLimit};
+use crate::limit::fields::rls::Descriptor;
+use crate::limit::{self, Ask, Charge, Outcome, Queueing, RequestLimit, StatedCost};
 use crate::message::text_of;
 use crate::routing::table::Table;
 
@@ -36,7 +36,7 @@ pub(super) struct Origin<'t> {
     /// A bit for each descriptor that leads to its bucket.
     descriptors: u64,
     kind: Kind,
-    /// The cost before `min-cost`.
+    /// As stated, before `min-cost`.
     hits: u64,
 }
 
@@ -86,7 +86,6 @@ fn claims<'t>(request: &RateLimitRequest, table: &'t Table) -> SmallVec<[(Origin
         let entries: SmallVec<[_; 4]> =
             sent.entries.iter().map(|entry| (text_of(&entry.key), text_of(&entry.value))).collect();
         let (hits, rate) = (stated_hits(request, position), sent.limit.and_then(stated_rate));
-        let descriptor = Descriptor { domain: &domain, entries: &entries, hits, rate };
         let kind = match hits {
             _ if sent.is_negative_hits => Kind::Refund,
             None => Kind::Plain,
@@ -94,7 +93,10 @@ fn claims<'t>(request: &RateLimitRequest, table: &'t Table) -> SmallVec<[(Origin
             Some(_) => Kind::Stated,
         };
         for limit in &table.rls_limits {
-            let Some(ask) = limit.ask_for(&descriptor) else { continue };
+            let is_estimate = kind == Kind::Stated && !limit.definition.rls.hits().are_counted();
+            let cost = hits.map(if is_estimate { StatedCost::Estimate } else { StatedCost::Exact });
+            let descriptor = Descriptor { domain: &domain, entries: &entries, cost, rate };
+            let Some(ask) = limit.ask_for_descriptor(descriptor) else { continue };
             let bucket = |ask: &Ask| {
                 let tier = limit.policy.tier_for(&ask.choice);
                 tier.map(|tier| (tier.limit.name().to_owned(), tier.limit.capacity())).unzip()
@@ -106,12 +108,13 @@ fn claims<'t>(request: &RateLimitRequest, table: &'t Table) -> SmallVec<[(Origin
                     && bucket(known).0 == bucket(&ask).0
             };
             let Some((origin, known)) = claims.iter_mut().find(is_same) else {
-                claims.push((Origin { limit, descriptors: 1 << position, kind, hits: ask.cost }, ask));
+                claims
+                    .push((Origin { limit, descriptors: 1 << position, kind, hits: hits.unwrap_or(0) }, ask));
                 continue;
             };
             origin.descriptors |= 1 << position;
             if ask.cost > known.cost {
-                (origin.kind, origin.hits, known.cost) = (kind, ask.cost, ask.cost);
+                (origin.kind, origin.hits, known.cost) = (kind, hits.unwrap_or(0), ask.cost);
             }
             if bucket(&ask).1 < bucket(known).1 {
                 known.choice = ask.choice;
@@ -136,17 +139,14 @@ impl<'t> Call<'t> {
             return Err(Status::invalid_argument(why));
         };
         let mut call = Self { origins: SmallVec::new(), charges: Vec::new(), has_passed: true };
-        for (origin, mut ask) in claims {
+        for (origin, ask) in claims {
             let limit = origin.limit;
             match origin.kind {
                 Kind::Refund => {
                     Box::pin(limit.give_back(store, ask)).await;
                     continue;
                 }
-                Kind::Question => limit.hits().note_question(&limit.policy.name, store),
-                Kind::Stated if !limit.hits().are_counted() => {
-                    ask.cost = ask.cost.max(limit.definition.min_cost)
-                }
+                Kind::Question => limit.definition.rls.hits().note_question(&limit.policy.name, store),
                 Kind::Stated | Kind::Plain => {}
             }
             call.charges.push(limit.charge(ask, store));
@@ -166,7 +166,7 @@ impl<'t> Call<'t> {
             let is_empty =
                 charge.outcome == Outcome::Passed && charge.decision().is_some_and(|it| it.remaining == 0);
             if origin.kind == Kind::Question && is_empty {
-                (charge.cost, is_any) = (1, true);
+                (charge.ask.cost, is_any) = (1, true);
             }
         }
         if is_any {
@@ -182,9 +182,15 @@ impl<'t> Call<'t> {
             match kind {
                 Kind::Question => charge.make_free(),
                 Kind::Stated
-                    if is_unpaid && limit.hits().are_counted_anywhere(&limit.policy.name, store).await =>
+                    if is_unpaid
+                        && limit
+                            .definition
+                            .rls
+                            .hits()
+                            .are_counted_anywhere(&limit.policy.name, store)
+                            .await =>
                 {
-                    charge.cost = *hits;
+                    charge.ask.cost = *hits;
                     charge.count_anyway(store);
                 }
                 _ => {}

@@ -173,7 +173,7 @@ impl Drop for Attempt<'_> {
         timeline.upstream.update(|before| before + (now - self.began));
         let Some(trace) = timeline.sampled() else { return };
         let attributes = vec![
-            ("http.request.method", self.method.into()),
+            ("http.request.method()", self.method.into()),
             ("tollgate.instance", timeline.instance.borrow().as_deref().unwrap_or_default().into()),
             match &self.outcome {
                 Some(Ok(status)) => ("http.response.status_code", (*status).into()),

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use http::HeaderName;
 use http::header::VARY;
+use http::{HeaderName, StatusCode};
 use tollgate_limit::Store;
 
-use super::report::{ascii_name, retry_after};
+use super::fields::excess::OverLimit;
+use super::fields::headers::{ascii_name, retry_after};
+use super::fields::pacing::Pacer;
 use super::timing::decide_timed;
-use super::{Ask, RequestLimit};
-use crate::limit::{Charge, Outcome, OverLimit, Pacer, Queueing, decide};
+use super::{Ask, Charge, Ledger, Outcome, Queueing, RequestLimit, decide};
 use crate::message::{Failure, Request, Stop};
 
 /// Tells the upstream, and the client, which limit a request is over.
@@ -52,32 +53,39 @@ pub(crate) enum Round {
 }
 
 /// Why a request goes no further.
-pub(crate) enum Excess<'g> {
+pub(crate) enum Halt<'g> {
     Stop(Stop),
     /// Holds the path to forward to.
     FallBack(&'g str),
 }
 
 /// Judges `when` and `unless` on the request as it is now, for the limits that have not judged it yet.
-pub(crate) fn judge_conditions(request: &mut Request, limits: &[Arc<RequestLimit>], mode: &impl LimitMode) {
-    for limit in limits.iter().filter(|limit| limit.definition.treatment.is_conditional()) {
-        if !request.ledger.has_judged(&limit.policy) {
+pub(crate) fn judge_conditions(
+    request: &Request,
+    ledger: &mut Ledger,
+    limits: &[Arc<RequestLimit>],
+    mode: &impl LimitMode,
+) {
+    for limit in limits.iter().filter(|limit| limit.definition.conditions.is_conditional()) {
+        if !ledger.has_judged(&limit.policy) {
             let applies = mode.applies(limit, request);
-            request.ledger.judge(limit.local_policy(), applies);
+            ledger.judge(limit.local_policy(), applies);
         }
     }
 }
 
 /// Limits see a request once, so they will not mark its next attempt.
 pub(crate) fn keep_marks(request: &mut Request) {
-    request.headers.remove(&EXCEEDED);
-    request.headers.extend(request.reply_headers.iter().filter(|(name, _)| name == EXCEEDED).cloned());
+    let marks: Vec<_> =
+        request.reply_headers().iter().filter(|(name, _)| name == EXCEEDED).cloned().collect();
+    request.headers_mut().remove(&EXCEEDED);
+    request.headers_mut().extend(marks);
 }
 
 impl Gate {
     /// Whether some of its limits can be decided while others would wait for the body.
     pub(crate) fn has_two_rounds(&self, request: &Request) -> bool {
-        request.body.whole().is_none()
+        request.body().whole().is_none()
             && self.0.len() > 1
             && self.0.iter().any(|limit| limit.awaits_body(request))
     }
@@ -86,40 +94,43 @@ impl Gate {
     pub(crate) async fn admit<M: LimitMode>(
         &self,
         request: &mut Request,
+        ledger: &mut Ledger,
         route: &str,
         mode: &M,
         round: Round,
-    ) -> Result<(), Excess<'_>> {
-        let (first, reported) = (request.ledger.charges.len(), request.reply_headers.len());
-        if let Err(stop) = self.gather(request, route, mode, round).await {
-            turn_back(request, reported);
-            return Err(Excess::Stop(stop));
+    ) -> Result<(), Halt<'_>> {
+        let (first, reported) = (ledger.charges.len(), request.reply_headers().len());
+        if let Err(stop) = self.gather(request, ledger, route, mode, round).await {
+            turn_back(request, ledger, reported);
+            return Err(Halt::Stop(stop));
         }
-        let charges = &mut request.ledger.charges[first..];
+        let charges = &mut ledger.charges[first..];
         let mut now = None;
         for charge in charges.iter_mut().filter(|charge| charge.outcome == Outcome::Void) {
             charge.decided_at = *now.get_or_insert_with(|| mode.decision_time());
         }
-        let has_passed = match &request.timeline {
+        let has_passed = match request.timeline() {
             Some(timeline) if !charges.is_empty() => {
                 Box::pin(decide_timed(timeline, mode.store(), charges, M::QUEUEING)).await
             }
             _ => decide(mode.store(), charges, M::QUEUEING).await,
         };
         if has_passed {
-            let Some(failure) = self.report_passing(request, first, mode) else { return Ok(()) };
-            turn_back(request, reported);
-            return Err(Excess::Stop(failure.into()));
+            let Some(failure) = self.report_passing(request, ledger, first, mode) else { return Ok(()) };
+            turn_back(request, ledger, reported);
+            return Err(Halt::Stop(failure.into()));
         }
-        let refusal = self.report_refusal(request, first);
+        let refusal = self.report_refusal(request, ledger, first);
         if !mode.enforces(|| "a limit refuses this request even when its bucket is full".into()) {
             return Ok(());
         }
-        turn_back(request, reported);
+        turn_back(request, ledger, reported);
         Err(match refusal {
-            Refusal::Answer(limit, wait) => Excess::Stop(limit.refusal(request, route, wait).await),
-            Refusal::FallBack(path) => Excess::FallBack(path),
-            Refusal::StoreDown => Excess::Stop(Failure::StoreDown.into()),
+            Refusal::Answer(limit, wait) => {
+                Halt::Stop(limit.refusal(request, &ledger.charges, route, wait).await)
+            }
+            Refusal::FallBack(path) => Halt::FallBack(path),
+            Refusal::StoreDown => Halt::Stop(Failure::StoreDown.into()),
         })
     }
 
@@ -127,23 +138,23 @@ impl Gate {
     async fn gather(
         &self,
         request: &mut Request,
+        ledger: &mut Ledger,
         route: &str,
         mode: &impl LimitMode,
         round: Round,
     ) -> Result<(), Stop> {
-        request.ledger.charges.reserve_exact(self.0.len());
+        ledger.charges.reserve_exact(self.0.len());
         for limit in &self.0 {
-            if !request.ledger.owes(&limit.policy) || round == Round::BeforeBody && limit.awaits_body(request)
-            {
+            if !ledger.owes(&limit.policy) || round == Round::BeforeBody && limit.awaits_body(request) {
                 continue;
             }
             match mode.ask(limit, request, route).await {
-                Some(Ok(Some(ask))) => request.ledger.charges.push(limit.charge(ask, mode.store())),
-                Some(asked) => without_key(limit, request, asked.err(), mode)?,
+                Some(Ok(Some(ask))) => ledger.charges.push(limit.charge(ask, mode.store())),
+                Some(asked) => without_key(limit, ledger, asked.err(), mode)?,
                 None => continue,
             }
-            if limit.policy.direction.is_some() {
-                Box::pin(start_pacing(request, mode.store())).await?;
+            if limit.policy.definition.paces().is_some() {
+                Box::pin(start_pacing(ledger, mode.store())).await?;
             }
         }
         Ok(())
@@ -154,17 +165,23 @@ impl Gate {
     }
 
     /// Returns why the request is stopped after all, if a limit that only marks has cause.
-    fn report_passing(&self, request: &mut Request, first: usize, mode: &impl LimitMode) -> Option<Failure> {
+    fn report_passing(
+        &self,
+        request: &mut Request,
+        ledger: &mut Ledger,
+        first: usize,
+        mode: &impl LimitMode,
+    ) -> Option<Failure> {
         let mut failure = None;
-        for charge in &mut request.ledger.charges[first..] {
+        for charge in &mut ledger.charges[first..] {
             match charge.outcome {
                 Outcome::Marked if mode.sheds_marked() => {
                     (charge.outcome, failure) = (Outcome::Refused, Some(Failure::Overloaded))
                 }
                 Outcome::Marked => {
                     if let Ok(name) = ascii_name(&charge.policy.name).try_into() {
-                        request.reply_headers.push((EXCEEDED.clone(), Clone::clone(&name)));
-                        request.headers.append(&EXCEEDED, name);
+                        request.reply_headers_mut().push((EXCEEDED.clone(), Clone::clone(&name)));
+                        request.headers_mut().append(&EXCEEDED, name);
                     }
                 }
                 Outcome::Unavailable => failure = Some(Failure::StoreDown),
@@ -172,25 +189,26 @@ impl Gate {
             }
             if let Some(limit) = self
                 .limit_of(charge)
-                .filter(|_| failure.is_none() && charge.policy.over_limit != OverLimit::Shadow)
+                .filter(|_| failure.is_none() && *charge.policy.over_limit() != OverLimit::Shadow)
             {
-                limit.report(charge, &mut request.reply_headers);
+                limit.report(charge, request.reply_headers_mut());
             }
         }
         failure
     }
 
-    fn report_refusal(&self, request: &mut Request, first: usize) -> Refusal<'_> {
+    fn report_refusal(&self, request: &mut Request, ledger: &mut Ledger, first: usize) -> Refusal<'_> {
         let (mut refusal, mut wait) = (Refusal::StoreDown, Some(0));
-        let charges = &mut request.ledger.charges[first..];
+        let charges = &mut ledger.charges[first..];
         for charge in charges.iter().filter(|charge| charge.outcome == Outcome::Refused) {
             let Some(limit) = self.limit_of(charge) else { continue };
-            limit.report(charge, &mut request.reply_headers);
+            limit.report(charge, request.reply_headers_mut());
             // If waiting cannot cure one of them, it cannot cure the request.
             wait = wait.zip(retry_after(charge)).map(|(longest, wait)| longest.max(wait));
             // An override may reject where the file falls back, but never the other way round.
-            let falls_back = !charge.is_blocked() && charge.policy.over_limit == limit.policy.over_limit;
-            refusal = match (refusal, if falls_back { &limit.policy.over_limit } else { &OverLimit::Reject })
+            let falls_back =
+                !charge.is_blocked() && *charge.policy.over_limit() == *limit.policy.over_limit();
+            refusal = match (refusal, if falls_back { limit.policy.over_limit() } else { &OverLimit::Reject })
             {
                 (Refusal::Answer(first, _), _) => Refusal::Answer(first, wait),
                 (Refusal::StoreDown, OverLimit::Fallback(path)) => Refusal::FallBack(path),
@@ -216,55 +234,50 @@ enum Refusal<'g> {
 }
 
 /// Gives back what the request has paid. What earlier limits said was left is then no longer true.
-fn turn_back(request: &mut Request, reported: usize) {
-    request.ledger.refund();
+fn turn_back(request: &mut Request, ledger: &mut Ledger, reported: usize) {
+    ledger.refund();
     let mut position = 0;
-    request.reply_headers.retain(|(name, _)| {
+    request.reply_headers_mut().retain(|(name, _)| {
         position += 1;
         position > reported || name == VARY || name.as_str().starts_with("access-control-")
     });
 }
 
 /// A rate in bytes charges as the body flows, so its last charge is not for the store to decide now.
-async fn start_pacing(request: &mut Request, store: &Store) -> Result<(), Stop> {
-    let Some(charge) = request.ledger.charges.last_mut() else { return Ok(()) };
-    let Some((tier, key)) = charge
-        .tier()
-        .filter(|tier| tier.limit.capacity() > 0 && !charge.is_blocked())
-        .zip(charge.key.as_ref())
+async fn start_pacing(ledger: &mut Ledger, store: &Store) -> Result<(), Stop> {
+    let Some(charge) = ledger.charges.last_mut() else { return Ok(()) };
+    let Some(tier) =
+        charge.tier().filter(|tier| tier.limit.capacity() > 0 && charge.has_key && !charge.is_blocked())
     else {
         return Ok(());
     };
-    let pacer = Pacer::new(&charge.policy, tier, key, store);
+    let pacer = Pacer::new(&charge.policy, tier, &charge.ask, store);
     if pacer.is_denied().await {
         charge.outcome = Outcome::Unavailable;
         return Err(Failure::StoreDown.into());
     }
     charge.outcome = Outcome::Passed;
-    request.ledger.pacers.push(pacer);
+    ledger.pacers.push(pacer);
     Ok(())
 }
 
 /// `unreadable` says why, if the key was there but could not be used.
 fn without_key(
     limit: &RequestLimit,
-    request: &mut Request,
+    ledger: &mut Ledger,
     unreadable: Option<Stop>,
     mode: &impl LimitMode,
 ) -> Result<(), Stop> {
-    let (policy, definition) = (&limit.policy_in_force(), &limit.definition);
-    if policy.over_limit == OverLimit::Shadow
-        || unreadable.is_none() && definition.allows_empty_key == Some(true)
-    {
-        request.ledger.charges.push(Charge::without_key(policy, Outcome::Exempt));
-        return Ok(());
-    }
-    request.ledger.charges.push(Charge::without_key(policy, Outcome::NoKey));
-    let stop = unreadable.unwrap_or_else(|| Stop::status(definition.empty_key_status));
+    let (policy, status) = (&limit.policy_in_force(), limit.definition.key.status_if_empty());
+    let stop = unreadable.or(status.map(Stop::status)).filter(|_| *policy.over_limit() != OverLimit::Shadow);
+    ledger
+        .charges
+        .push(Charge::without_key(policy, if stop.is_some() { Outcome::NoKey } else { Outcome::Exempt }));
+    let Some(stop) = stop else { return Ok(()) };
     let reason = || {
         let (status, why) = match stop.failure() {
             Some(failure) => (failure.status(), failure.to_string()),
-            None => (definition.empty_key_status, "it has no key".into()),
+            None => (status.unwrap_or(StatusCode::FORBIDDEN), "it has no key".into()),
         };
         format!("the limit {} refuses this request with {}: {why}", policy.name, status.as_u16())
     };

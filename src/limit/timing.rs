@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 
 use tollgate_limit::Store;
 
-use crate::limit::{Charge, OverLimit, Queueing, decide};
+use super::fields::excess::OverLimit;
+use super::{Charge, Queueing, decide};
 use crate::telemetry::trace::Timeline;
 
 pub(super) async fn decide_timed(
@@ -27,7 +28,7 @@ pub(super) async fn decide_timed(
 
 /// `has_passed` is `None` if the client has left.
 fn time_queued(charges: &[Charge], has_passed: Option<bool>, elapsed: Duration) -> Duration {
-    let queued = |charge: &Charge| match (has_passed, &charge.policy.over_limit) {
+    let queued = |charge: &Charge| match (has_passed, charge.policy.over_limit()) {
         (None, OverLimit::Queue(_)) => elapsed,
         (Some(false), OverLimit::Queue(longest)) if elapsed >= *longest / 2 => elapsed,
         _ => charge.outcome.wait(),

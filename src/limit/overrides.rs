@@ -8,9 +8,8 @@ use compact_str::CompactString;
 use parking_lot::RwLock;
 use tollgate_limit::{MAX_TOKENS, Store};
 
-use super::terms::Variant;
-use super::{Ask, Numbers, RequestLimit, WrittenRate};
-use crate::limit::{Charge, Policy, TierChoice, short_key};
+use super::fields::numbers::Numbers;
+use super::{Ask, Charge, Policy, RequestLimit, TierChoice, WrittenRate, short_key};
 
 #[derive(Default)]
 pub(super) struct Overrides {
@@ -21,7 +20,7 @@ pub(super) struct Overrides {
 
 #[derive(Default)]
 pub(crate) struct InForce {
-    pub(crate) whole: Option<Arc<Variant>>,
+    pub(crate) whole: Option<Arc<Policy>>,
     /// By [`short_key`].
     pub(crate) keys: HashMap<CompactString, KeyOverride>,
 }
@@ -47,25 +46,22 @@ impl RequestLimit {
         outcome
     }
 
-    pub(crate) fn whole_override(&self) -> Option<Arc<Variant>> {
+    pub(crate) fn whole_override(&self) -> Option<Arc<Policy>> {
         self.overrides.is_any.load(Relaxed).then(|| self.overrides.in_force.read().whole.clone())?
     }
 
     /// With any override of the whole limit.
     pub(crate) fn policy_in_force(&self) -> Arc<Policy> {
-        self.whole_override().map_or_else(|| self.local_policy().clone(), |whole| whole.policy.clone())
+        self.whole_override().unwrap_or_else(|| self.local_policy().clone())
     }
 
     /// What the file has chosen, as the overrides leave it.
-    pub(crate) fn charge(&self, Ask { key, choice, cost, tenant }: Ask, store: &Store) -> Charge {
-        let mut charge = if self.overrides.is_any.load(Relaxed) {
-            let (policy, choice) = self.in_force_for(&key, choice, store);
-            Charge::new(&policy, key, choice, cost)
-        } else {
-            Charge::new(self.local_policy(), key, choice, cost)
-        };
-        charge.tenant = tenant;
-        charge
+    pub(crate) fn charge(&self, ask: Ask, store: &Store) -> Charge {
+        if !self.overrides.is_any.load(Relaxed) {
+            return Charge::new(self.local_policy(), ask);
+        }
+        let (policy, choice) = self.in_force_for(&ask.key, ask.choice, store);
+        Charge::new(&policy, Ask { choice, ..ask })
     }
 
     pub(crate) fn in_force_for(
@@ -75,8 +71,7 @@ impl RequestLimit {
         store: &Store,
     ) -> (Arc<Policy>, TierChoice) {
         let in_force = self.overrides.in_force.read();
-        let policy =
-            in_force.whole.as_ref().map_or_else(|| self.local_policy(), |whole| &whole.policy).clone();
+        let policy = in_force.whole.as_ref().unwrap_or_else(|| self.local_policy()).clone();
         let Some(own) = in_force.keys.get(&*short_key(key)) else { return (policy, choice) };
         let choice = own.choice.clone().unwrap_or(choice);
         let grant = own.grant.filter(|grant| store.now_micros() < grant.until);
@@ -91,8 +86,6 @@ impl RequestLimit {
             rate: Some(WrittenRate { tokens, ..self.definition.numbers.rate? }),
             ..Numbers::default()
         };
-        Some(TierChoice::Given(Arc::new(
-            self.definition.tier(numbers, limit.name(), &self.header_style).ok()?,
-        )))
+        Some(TierChoice::Given(Arc::new(self.definition.tier(numbers, limit.name()).ok()?)))
     }
 }

@@ -11,20 +11,23 @@ use http::header::ACCEPT_ENCODING;
 use http::{HeaderMap, HeaderValue};
 use http_body::Body as _;
 
-use crate::limit::{Reading, class_of};
+use super::Ledger;
+use super::fields::auto::class_of;
+use super::fields::settle::Reading;
 use crate::message::{Body, Request, Response, Stop, split_unquoted};
 
 pub(crate) async fn watch_upstream(
     request: &mut Request,
+    ledger: &RefCell<Ledger>,
     send: impl AsyncFnOnce(&mut Request) -> Result<Response, Stop>,
 ) -> Result<Response, Stop> {
-    if request.ledger.reads_body() {
-        accept_readable_codings(&mut request.headers);
+    if ledger.borrow_mut().reads_body() {
+        accept_readable_codings(request.headers_mut());
     }
-    request.ledger.begin_watch(class_of(request.method.as_str(), request.path()));
+    ledger.borrow_mut().begin_watch(class_of(request.method().as_str(), request.path()));
     let mut outcome = send(request).await;
     let head = outcome.as_ref().ok().map(|response| (response.status(), response.headers()));
-    if let (Some(reading), Ok(response)) = (request.ledger.watch_response(head), &mut outcome) {
+    if let (Some(reading), Ok(response)) = (ledger.borrow_mut().watch_response(head), &mut outcome) {
         *response.body_mut() = read_in_passing(std::mem::take(response.body_mut()), reading);
     }
     outcome

@@ -1,45 +1,66 @@
-//! A limit's numbers, and the algorithm that they add up to.
+//! `rate`, `burst` and `concurrency`: a limit's own numbers, and those of a plan or an override.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use jiff::tz::TimeZone;
 use tollgate_config::Node;
-use tollgate_limit::{Algorithm, MAX_TOKENS, Rate, Window};
+use tollgate_limit::{MAX_TOKENS, Window};
 
-use super::rate::{Period, WrittenRate, size_in_words};
-
-/// What is wrong, and how to mend it.
-pub(crate) type InvalidNumbers = (String, &'static str);
+use super::algorithm::AlgorithmKind;
+use super::auto::Auto;
+use super::{Definition, Field, Written};
+use crate::limit::rate::{Period, WrittenRate, size_in_words};
 
 pub(super) const MAX_SLOTS: u64 = 1_000_000;
-pub(crate) const FIELDS: [&str; 3] = ["rate", "burst", "concurrency"];
-
-#[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) enum AlgorithmKind {
-    #[default]
-    TokenBucket,
-    LeakyBucket,
-    SlidingWindow,
-    FixedWindow(TimeZone),
-    /// Bucket4j's `intervally`, with the time of a refill if it is aligned.
-    Stepped(Option<SystemTime>),
-    /// Spring's own Redis keys.
-    SpringLayout,
-}
+pub(super) const KEYS: [&str; 3] = ["rate", "burst", "concurrency"];
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Numbers {
     pub(crate) rate: Option<WrittenRate>,
     pub(crate) burst: Option<u64>,
     pub(crate) concurrency: Option<u64>,
-    /// Whether `concurrency` is only the most that the limit may find.
+    /// Whether `concurrency` is `auto`, so that its number means nothing.
     pub(crate) is_auto: bool,
+}
+
+impl Field for Numbers {
+    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+        if !Auto::is_written(node) {
+            return Self::read_at(node);
+        }
+        Some(Self {
+            concurrency: Some(MAX_SLOTS),
+            is_auto: true,
+            ..Self::read_at(&node.without("concurrency"))?
+        })
+    }
+
+    fn describe(&self, limit: &Definition, clauses: &mut Vec<String>) {
+        if !self.is_auto {
+            clauses.push(format!("{}, {}", limit.describe_numbers(*self), limit.key.or_shared().describe()));
+        }
+    }
+}
+
+impl Definition {
+    /// The numbers of a plan or an override, which take what they lack from the limit's own.
+    pub(in crate::limit) fn describe_numbers(&self, numbers: Numbers) -> String {
+        numbers.over(self.numbers).in_words(&self.algorithm, self.excess.queues(), self.constant_cost())
+    }
+
+    /// The rates of all its plans and overrides.
+    pub(crate) fn other_rates(&self) -> impl Iterator<Item = WrittenRate> {
+        self.plans
+            .numbers
+            .values()
+            .chain(self.overrides.0.values())
+            .filter_map(|numbers| numbers.as_ref()?.rate)
+    }
 }
 
 impl Numbers {
     /// `None` if one is wrong, which has been reported.
-    pub(crate) fn read(node: &Node<'_>) -> Option<Self> {
-        let [rate, burst, concurrency] = FIELDS.map(|field| node.get(field).value());
+    pub(crate) fn read_at(node: &Node<'_>) -> Option<Self> {
+        let [rate, burst, concurrency] = KEYS.map(|field| node.get(field).value());
         let rate = rate.map(|rate| rate.convert(WrittenRate::parse));
         let burst = burst.map(|burst| {
             if burst.text().trim().ends_with(['B', 'b']) {
@@ -65,7 +86,7 @@ impl Numbers {
             word.convert(|text| text.eq_ignore_ascii_case("unlimited").then_some(()).ok_or(help));
             return None;
         }
-        Self::read(node)
+        Self::read_at(node)
     }
 
     /// A rate without a burst brings its own default burst.
@@ -92,67 +113,8 @@ impl Numbers {
         self.rate.is_some_and(|rate| rate.is_bytes)
     }
 
-    pub(crate) fn algorithm(
-        self,
-        algorithm_kind: &AlgorithmKind,
-        queues: bool,
-    ) -> Result<Algorithm, InvalidNumbers> {
-        let written = match (self.rate, self.concurrency) {
-            (None, None) => {
-                return Err(("has neither a rate nor a concurrency".into(), "add for example `rate: 10/s`"));
-            }
-            (Some(_), Some(_)) => {
-                return Err((
-                    "has both a rate and a concurrency".into(),
-                    "declare two limits, and name both in Limit=",
-                ));
-            }
-            (None, Some(slots)) if self.burst.is_none() && *algorithm_kind == AlgorithmKind::TokenBucket => {
-                return Ok(Algorithm::Concurrency { slots });
-            }
-            (None, Some(_)) => {
-                return Err((
-                    "counts requests in flight, so it takes no burst and no algorithm".into(),
-                    "remove it",
-                ));
-            }
-            (Some(rate), None) => rate,
-        };
-        let (rate, burst) =
-            (Rate { tokens: written.tokens, period: written.period() }, self.burst.unwrap_or(written.tokens));
-        Ok(match algorithm_kind {
-            AlgorithmKind::SlidingWindow | AlgorithmKind::FixedWindow(_) if self.burst.is_some() => {
-                return Err((
-                    "is a window, which has no burst".into(),
-                    "remove burst, or use algorithm: token-bucket",
-                ));
-            }
-            AlgorithmKind::FixedWindow(zone) => {
-                Algorithm::FixedWindow { quota: rate.tokens, window: written.window, zone: zone.clone() }
-            }
-            _ if written.window == Window::Month => {
-                return Err((
-                    "counts by calendar month, which only a fixed window can".into(),
-                    "add `algorithm: fixed-window`, or write /30d",
-                ));
-            }
-            AlgorithmKind::SlidingWindow => Algorithm::SlidingWindow { rate },
-            _ if rate.tokens == 0 => {
-                return Err((
-                    "has a rate of 0, so it never refills".into(),
-                    "to refuse everything, write `rate: 1/s` and `burst: 0`",
-                ));
-            }
-            AlgorithmKind::TokenBucket => Algorithm::TokenBucket { rate, burst },
-            AlgorithmKind::LeakyBucket if queues => Algorithm::Shaper { rate, queue: burst },
-            AlgorithmKind::LeakyBucket => Algorithm::LeakyBucket { rate, burst },
-            AlgorithmKind::Stepped(anchor) => Algorithm::SteppedBucket { rate, burst, anchor: *anchor },
-            AlgorithmKind::SpringLayout => Algorithm::SpringBucket { per_second: rate.tokens, burst },
-        })
-    }
-
     /// "1 request per 5 s, bursts of 2". `cost` is `None` if it varies.
-    pub(crate) fn describe(self, algorithm_kind: &AlgorithmKind, queues: bool, cost: Option<u64>) -> String {
+    fn in_words(self, algorithm_kind: &AlgorithmKind, queues: bool, cost: Option<u64>) -> String {
         let Some(rate) = self.rate else {
             return format!("{} in flight", counted(self.concurrency.unwrap_or(0), "request"));
         };

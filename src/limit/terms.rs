@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use tollgate_config::{Node, Properties};
 use tollgate_limit::Window;
 
-use super::numbers::{AlgorithmKind, InvalidNumbers, Numbers};
-use super::treatment::{DEFAULT_WAIT, MAX_WAIT};
-use super::{Definition, RequestLimit};
-use crate::limit::{OverLimit, Policy, TierChoice};
+use super::fields::InvalidNumbers;
+use super::fields::algorithm::AlgorithmKind;
+use super::fields::excess::{DEFAULT_WAIT, MAX_WAIT, OverLimit};
+use super::fields::numbers::Numbers;
+use super::{Definition, Policy, RequestLimit, TierChoice};
 
 /// As the API takes it and Redis keeps it.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,12 +40,6 @@ pub(crate) struct Terms {
 enum Scalar {
     Number(u64),
     Text(CompactString),
-}
-
-/// A limit as an override of the whole of it leaves it.
-pub(crate) struct Variant {
-    pub(crate) policy: Arc<Policy>,
-    pub(super) definition: Definition,
 }
 
 fn invalid((why, help): InvalidNumbers) -> String {
@@ -90,13 +85,13 @@ impl Terms {
     }
 
     fn numbers(&self, definition: &Definition) -> Result<Numbers, String> {
-        let numbers = self.read(Numbers::read)?;
+        let numbers = self.read(Numbers::read_at)?;
         let (window, own) =
             (numbers.rate.map(|rate| rate.window), definition.numbers.rate.map(|rate| rate.window));
         let is_per_second = window == Some(Window::Every(std::time::Duration::from_secs(1)));
-        match definition.algorithm_kind {
+        match definition.algorithm {
             _ if window.is_none() || window == own => Ok(numbers.over(definition.numbers)),
-            AlgorithmKind::FixedWindow(_) if definition.usage.is_some() => {
+            AlgorithmKind::FixedWindow(_) if definition.usage.is_kept() => {
                 Err("this limit keeps use by its window, so the rate must have the same period".into())
             }
             AlgorithmKind::SpringLayout if !is_per_second => {
@@ -107,7 +102,7 @@ impl Terms {
     }
 
     fn over_limit(&self, definition: &Definition) -> Result<Option<OverLimit>, String> {
-        let own = definition.treatment.over_limit.clone();
+        let own = definition.excess.0.clone();
         let wait = if let Some(OverLimit::Queue(wait)) = own { wait } else { DEFAULT_WAIT };
         let mut choices = vec![OverLimit::Reject, OverLimit::Queue(wait), OverLimit::Mark, OverLimit::Shadow];
         if definition.numbers.is_bytes() {
@@ -136,22 +131,21 @@ fn check_affordable(policy: &Policy) -> Result<(), String> {
 }
 
 impl RequestLimit {
-    /// The error is fit for an operator.
-    pub(crate) fn variant(&self, terms: &Terms) -> Result<Variant, String> {
+    /// The limit as an override of the whole of it leaves it. The error is fit for an operator.
+    pub(crate) fn variant(&self, terms: &Terms) -> Result<Policy, String> {
         if terms.plan.is_some() || terms.blocked || terms.unlimited {
             return Err("plan, blocked and unlimited are for one key; a whole limit takes burst: 0 or over-limit: shadow".into());
         }
         if !terms.has_numbers() && terms.over_limit.is_none() && terms.max_wait.is_none() {
             return Err("give rate, burst, concurrency or over-limit".into());
         }
-        let (mut definition, own) = (self.definition.clone(), &self.policy);
+        let (mut definition, own) = (Definition::clone(&self.definition), &self.policy);
         definition.numbers = terms.numbers(&self.definition)?;
-        definition.treatment.over_limit = terms.over_limit(&self.definition)?;
+        definition.excess.0 = terms.over_limit(&self.definition)?;
         if definition.numbers.is_bytes() != self.definition.numbers.is_bytes() {
             return Err("a rate in bytes cannot stand for one in requests, nor the other way round".into());
         }
-        let policy =
-            definition.policy(own.name.clone(), own.own.limit.name(), &self.header_style, own.tally.clone());
+        let policy = Policy::new(own.name.clone(), own.own.limit.name(), definition, own.tally.clone());
         let policy = Policy {
             id: own.id,
             is_counted: own.is_counted,
@@ -161,17 +155,17 @@ impl RequestLimit {
         if terms.has_numbers() {
             check_affordable(&policy)?;
         }
-        Ok(Variant { policy: Arc::new(policy), definition })
+        Ok(policy)
     }
 
     /// What the terms give a key, under any override of the whole limit, and the same in words.
     pub(crate) fn key_choice(
         &self,
         terms: &Terms,
-        whole: Option<&Variant>,
+        whole: Option<&Policy>,
     ) -> Result<(TierChoice, String), String> {
-        let (policy, definition) =
-            whole.map_or((&self.policy, &self.definition), |it| (&it.policy, &it.definition));
+        let policy = whole.unwrap_or(&self.policy);
+        let definition = &*policy.definition;
         let kinds = [terms.has_numbers(), terms.plan.is_some(), terms.blocked, terms.unlimited];
         if terms.over_limit.is_some() || terms.max_wait.is_some() {
             return Err("over-limit and max-wait are for a whole limit".into());
@@ -187,15 +181,11 @@ impl RequestLimit {
             Some(plan) => {
                 let position =
                     policy.plans.get_index_of(plan.as_str()).ok_or("this limit has no such plan")?;
-                let numbers = definition.plans.iter().rfind(|(name, _)| name == plan).and_then(|plan| plan.1);
-                let words =
-                    numbers.map_or("unlimited".into(), |numbers| definition.describe_numbers(numbers));
-                (TierChoice::Plan(position), format!("plan {plan}: {words}"))
+                (TierChoice::Plan(position), definition.describe_plan(position).unwrap_or_default())
             }
             None => {
                 let numbers = terms.numbers(definition)?;
-                let tier =
-                    definition.tier(numbers, policy.own.limit.name(), &self.header_style).map_err(invalid)?;
+                let tier = definition.tier(numbers, policy.own.limit.name()).map_err(invalid)?;
                 let (plans, overrides) = Default::default();
                 check_affordable(&Policy { own: tier.clone(), plans, overrides, ..policy.clone() })?;
                 (TierChoice::Given(Arc::new(tier)), definition.describe_numbers(numbers))

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use tollgate_config::{Call, Node, Value, nearest};
 
-use super::RequestLimit;
-use super::definition::Definition;
-use super::report::{HeaderStyle, ascii_name};
+use super::fields::Written;
+use super::fields::headers::{HeaderStyle, ascii_name};
+use super::{Definition, LimitId, RequestLimit};
 use crate::predicate::PredicateReader;
 use crate::setting::Context;
 
@@ -43,7 +43,7 @@ impl<'a> LimitReader<'a> {
                     "use letters, digits, - and _",
                 );
             }
-            let definition = Definition::read(&node, context, predicates);
+            let definition = Definition::read(&Written { node: &node, context, predicates });
             (name, (node, definition))
         };
         let named = context.own.get("limits").entries().into_iter().map(read).collect();
@@ -98,13 +98,8 @@ impl<'a> LimitReader<'a> {
             return Some(limit.clone());
         }
         let (node, definition) = self.named.get(name)?;
-        let limit = RequestLimit::new(
-            name.into(),
-            name,
-            definition.clone()?,
-            HeaderStyle::Ietf(ascii_name(name)),
-            context,
-        );
+        let definition = Definition { headers: HeaderStyle::Ietf(ascii_name(name)), ..definition.clone()? };
+        let limit = RequestLimit::new(name.into(), name, definition, context);
         let limit = limit.map_err(|(why, help)| node.error(format!("the limit {name} {why}"), help)).ok()?;
         if let Some((cost, capacity)) = limit.policy.unaffordable() {
             let message = format!(
@@ -127,7 +122,7 @@ impl<'a> LimitReader<'a> {
     }
 
     pub(crate) fn add(&self, mut limit: RequestLimit) -> Arc<RequestLimit> {
-        limit.policy.id = self.added.replace(self.added.get() + 1);
+        limit.policy.id = LimitId(self.added.replace(self.added.get() + 1));
         let limit = Arc::new(limit);
         self.compiled.borrow_mut().entry(limit.policy.name.clone()).or_insert_with(|| limit.clone());
         limit

@@ -1,0 +1,105 @@
+//! `algorithm` and `zone`: how a limit's numbers are counted.
+
+use std::time::SystemTime;
+
+use jiff::tz::TimeZone;
+use tollgate_limit::{Algorithm, Rate, Window};
+
+use super::numbers::Numbers;
+use super::{Definition, Field, InvalidNumbers, Written};
+use crate::setting::parse_zone;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) enum AlgorithmKind {
+    #[default]
+    TokenBucket,
+    LeakyBucket,
+    SlidingWindow,
+    FixedWindow(TimeZone),
+    /// Bucket4j's `intervally`, with the time of a refill if it is aligned.
+    Stepped(Option<SystemTime>),
+    /// Spring's own Redis keys.
+    SpringLayout,
+}
+
+impl Field for AlgorithmKind {
+    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+        let zone = node.get("zone").value().and_then(|zone| zone.convert(parse_zone));
+        let choices = [
+            ("token-bucket", Self::TokenBucket),
+            ("leaky-bucket", Self::LeakyBucket),
+            ("sliding-window", Self::SlidingWindow),
+            ("fixed-window", Self::FixedWindow(zone.unwrap_or(TimeZone::UTC))),
+        ];
+        Some(node.get("algorithm").value().and_then(|word| word.choice(&choices)).unwrap_or_default())
+    }
+
+    fn check(&self, _: &Definition, written: &Written<'_, '_>) {
+        if !self.is_fixed_window() {
+            written.report_idle(&["zone"], "only a fixed-window follows the clock");
+        }
+    }
+}
+
+impl AlgorithmKind {
+    pub(crate) fn is_fixed_window(&self) -> bool {
+        matches!(self, Self::FixedWindow(_))
+    }
+
+    pub(crate) fn for_numbers(&self, numbers: Numbers, queues: bool) -> Result<Algorithm, InvalidNumbers> {
+        let written = match (numbers.rate, numbers.concurrency) {
+            (None, None) => {
+                return Err(("has neither a rate nor a concurrency".into(), "add for example `rate: 10/s`"));
+            }
+            (Some(_), Some(_)) => {
+                return Err((
+                    "has both a rate and a concurrency".into(),
+                    "declare two limits, and name both in Limit=",
+                ));
+            }
+            (None, Some(slots)) if numbers.burst.is_none() && *self == AlgorithmKind::TokenBucket => {
+                return Ok(Algorithm::Concurrency { slots });
+            }
+            (None, Some(_)) => {
+                return Err((
+                    "counts requests in flight, so it takes no burst and no algorithm".into(),
+                    "remove it",
+                ));
+            }
+            (Some(rate), None) => rate,
+        };
+        let (rate, burst) = (
+            Rate { tokens: written.tokens, period: written.period() },
+            numbers.burst.unwrap_or(written.tokens),
+        );
+        Ok(match self {
+            AlgorithmKind::SlidingWindow | AlgorithmKind::FixedWindow(_) if numbers.burst.is_some() => {
+                return Err((
+                    "is a window, which has no burst".into(),
+                    "remove burst, or use algorithm: token-bucket",
+                ));
+            }
+            AlgorithmKind::FixedWindow(zone) => {
+                Algorithm::FixedWindow { quota: rate.tokens, window: written.window, zone: zone.clone() }
+            }
+            _ if written.window == Window::Month => {
+                return Err((
+                    "counts by calendar month, which only a fixed window can".into(),
+                    "add `algorithm: fixed-window`, or write /30d",
+                ));
+            }
+            AlgorithmKind::SlidingWindow => Algorithm::SlidingWindow { rate },
+            _ if rate.tokens == 0 => {
+                return Err((
+                    "has a rate of 0, so it never refills".into(),
+                    "to refuse everything, write `rate: 1/s` and `burst: 0`",
+                ));
+            }
+            AlgorithmKind::TokenBucket => Algorithm::TokenBucket { rate, burst },
+            AlgorithmKind::LeakyBucket if queues => Algorithm::Shaper { rate, queue: burst },
+            AlgorithmKind::LeakyBucket => Algorithm::LeakyBucket { rate, burst },
+            AlgorithmKind::Stepped(anchor) => Algorithm::SteppedBucket { rate, burst, anchor: *anchor },
+            AlgorithmKind::SpringLayout => Algorithm::SpringBucket { per_second: rate.tokens, burst },
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! `concurrency: auto`, with `min-concurrency` and `max-concurrency`.
+
+mod governor;
+
+use std::sync::Arc;
+
+use tollgate_config::Node;
+use tollgate_limit::Limit;
+
+pub(in crate::limit) use self::governor::{Governor, InFlight, class_of};
+use super::numbers::{MAX_SLOTS, Numbers};
+use super::{Definition, Field, InvalidNumbers, Written};
+
+const BOUNDS: [&str; 2] = ["min-concurrency", "max-concurrency"];
+
+#[derive(Clone, Default)]
+pub(crate) struct Auto(Option<Search>);
+
+#[derive(Clone)]
+struct Search {
+    least: u64,
+    most: u64,
+    governor: Arc<Governor>,
+}
+
+impl Auto {
+    pub(super) fn is_written(node: &Node<'_>) -> bool {
+        node.get("concurrency").value().is_some_and(|word| word.text().trim().eq_ignore_ascii_case("auto"))
+    }
+
+    /// `None` where an override has fixed the concurrency.
+    fn search(&self, numbers: Numbers) -> Option<&Search> {
+        self.0.as_ref().filter(|_| numbers.is_auto)
+    }
+}
+
+impl Definition {
+    pub(in crate::limit) fn governor(&self) -> Option<&Arc<Governor>> {
+        self.auto.search(self.numbers).map(|search| &search.governor)
+    }
+}
+
+impl Field for Auto {
+    fn read(Written { node, context, .. }: &Written<'_, '_>) -> Option<Self> {
+        let bounds = BOUNDS.map(|key| node.get(key).value());
+        if !Self::is_written(node) {
+            return Some(Self(None));
+        }
+        let [least, most] = bounds.map(|slots| slots?.number(1..=MAX_SLOTS));
+        let most = most.unwrap_or(least.unwrap_or(0).max(1000));
+        let least = least.unwrap_or(most.min(2));
+        if least > most {
+            node.get("min-concurrency").error("min-concurrency is above max-concurrency", "swap them");
+        }
+        let governor =
+            context.state.get(&format!("{} {least} {most}", node.name()), || Governor::new(least, most));
+        Some(Self(Some(Search { least, most, governor })))
+    }
+
+    fn check(&self, _: &Definition, written: &Written<'_, '_>) {
+        if self.0.is_none() {
+            return written.report_idle(&BOUNDS, "concurrency is not `auto`");
+        }
+        for key in ["key", "plans", "overrides"].into_iter().filter(|&key| written.node.get(key).exists()) {
+            let help = "it finds the capacity of one upstream; declare a limit for each upstream";
+            written.node.get(key).error(format!("a limit with `concurrency: auto` takes no {key}"), help);
+        }
+    }
+
+    fn describe(&self, limit: &Definition, clauses: &mut Vec<String>) {
+        clauses.extend(self.search(limit.numbers).map(|Search { least, most, .. }| {
+            format!("as many requests in flight as the upstream's latency allows, from {least} to {most} on each node")
+        }));
+    }
+
+    fn shape(&self, counting: Limit, numbers: Numbers) -> Result<Limit, InvalidNumbers> {
+        let Some(search) = self.search(numbers) else { return Ok(counting) };
+        counting.with_variable_slots(search.governor.slots.clone()).map_err(|why| (why.to_string(), ""))
+    }
+}

@@ -1,0 +1,54 @@
+//! `when` and `unless`: which requests a limit applies to.
+
+use std::sync::Arc;
+
+use tollgate_config::Call;
+
+use super::{Definition, Field, Written};
+use crate::java_regex::surely;
+use crate::message::Request;
+use crate::predicate::{Conditions, Role};
+
+#[derive(Clone, Default)]
+pub(crate) struct Selection {
+    pub(crate) when: Option<Arc<Conditions>>,
+    unless: Option<Arc<Conditions>>,
+}
+
+impl Selection {
+    pub(crate) fn lists(&self) -> impl Iterator<Item = &Conditions> {
+        self.when.iter().chain(&self.unless).map(Arc::as_ref)
+    }
+
+    pub(crate) fn is_conditional(&self) -> bool {
+        self.when.is_some() || self.unless.is_some()
+    }
+
+    /// A regular expression that gives up lets nobody around the limit.
+    pub(crate) fn hold_for(&self, request: &Request) -> bool {
+        self.when.as_ref().is_none_or(|when| surely(|| when.all_hold(request)).unwrap_or(true))
+            && self.unless.as_ref().is_none_or(|unless| !unless.any_holds(request))
+    }
+}
+
+impl Field for Selection {
+    const IS_INHERITED: bool = true;
+
+    fn read(Written { node, predicates, .. }: &Written<'_, '_>) -> Option<Self> {
+        let read = |key: &str, role| {
+            let calls: Vec<_> = node.get(key).list().iter().filter_map(Call::read).collect();
+            (!calls.is_empty()).then(|| Arc::new(Conditions::read(&calls, predicates, role)))
+        };
+        Some(Self { when: read("when", Role::When), unless: read("unless", Role::Unless) })
+    }
+
+    fn inherit(&mut self, defaults: &Self) {
+        self.when = self.when.take().or_else(|| defaults.when.clone());
+        self.unless = self.unless.take().or_else(|| defaults.unless.clone());
+    }
+
+    fn describe(&self, _: &Definition, clauses: &mut Vec<String>) {
+        clauses.extend(self.when.iter().map(|when| format!("when {}", when.texts.join(" and "))));
+        clauses.extend(self.unless.iter().map(|unless| format!("unless {}", unless.texts.join(" or "))));
+    }
+}

@@ -1,0 +1,135 @@
+//! `over-limit`, `max-wait` and `fallback-uri`: what becomes of a request that does not fit.
+
+use std::time::Duration;
+
+use tollgate_config::Node;
+use tollgate_limit::Claim;
+
+use super::{Definition, Field, Written};
+use crate::limit::Ask;
+use crate::limit::rate::Period;
+use crate::setting::Context;
+
+pub(in crate::limit) const DEFAULT_WAIT: Duration = Duration::from_secs(1);
+pub(in crate::limit) const MAX_WAIT: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Default)]
+pub(crate) struct Excess(pub(crate) Option<OverLimit>);
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum OverLimit {
+    Reject,
+    Queue(Duration),
+    Mark,
+    /// Holds the path to forward to.
+    Fallback(String),
+    Shadow,
+}
+
+impl OverLimit {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::Reject => "reject",
+            Self::Queue(_) => "queue",
+            Self::Mark => "mark",
+            Self::Fallback(_) => "fallback",
+            Self::Shadow => "shadow",
+        }
+    }
+
+    /// Whether the excess goes on to the upstream.
+    pub(crate) fn is_advisory(&self) -> bool {
+        matches!(self, Self::Mark | Self::Shadow)
+    }
+}
+
+impl Excess {
+    pub(super) fn queues(&self) -> bool {
+        matches!(self.0, Some(OverLimit::Queue(_)))
+    }
+}
+
+impl Definition {
+    pub(crate) fn over_limit(&self) -> &OverLimit {
+        self.excess.0.as_ref().unwrap_or(&OverLimit::Reject)
+    }
+}
+
+impl Field for Excess {
+    const IS_INHERITED: bool = true;
+
+    fn read(Written { node, context, .. }: &Written<'_, '_>) -> Option<Self> {
+        Some(Self(read_over_limit(node, context)))
+    }
+
+    fn inherit(&mut self, defaults: &Self) {
+        self.0 = self.0.take().or_else(|| defaults.0.clone());
+    }
+
+    fn describe(&self, limit: &Definition, clauses: &mut Vec<String>) {
+        clauses.extend(match limit.over_limit() {
+            OverLimit::Reject => None,
+            OverLimit::Queue(wait) => {
+                Some(format!("the excess queues (longest wait: {})", Period(*wait).counted()))
+            }
+            OverLimit::Mark => Some("the excess is marked and passes".into()),
+            OverLimit::Fallback(path) => Some(format!("the excess goes to {path}")),
+            OverLimit::Shadow => Some("the excess is only counted".into()),
+        });
+    }
+
+    fn claim(&self, claim: Claim, _: &Ask) -> Claim {
+        match self.0 {
+            None | Some(OverLimit::Reject | OverLimit::Fallback(_)) => claim,
+            Some(OverLimit::Queue(max_wait)) => claim.max_wait(max_wait),
+            Some(OverLimit::Mark | OverLimit::Shadow) => claim.advisory(),
+        }
+    }
+}
+
+fn read_over_limit(node: &Node<'_>, context: &Context<'_>) -> Option<OverLimit> {
+    let [word, mut max_wait, mut fallback] =
+        ["over-limit", "max-wait", "fallback-uri"].map(|name| node.get(name).value());
+    let choices = [
+        ("reject", OverLimit::Reject),
+        ("queue", OverLimit::Queue(DEFAULT_WAIT)),
+        ("mark", OverLimit::Mark),
+        ("fallback", OverLimit::Fallback(String::new())),
+        ("shadow", OverLimit::Shadow),
+    ];
+    let mut chosen = match &word {
+        Some(word) => Some(word.choice(&choices)?),
+        None => None,
+    };
+    match &mut chosen {
+        Some(OverLimit::Queue(wait)) => {
+            if let Some(value) = max_wait.take() {
+                let given = value.positive_duration()?;
+                *wait = value.convert(|_| {
+                    if given <= MAX_WAIT { Ok(given) } else { Err("a request waits at most 1h") }
+                })?;
+            }
+        }
+        Some(OverLimit::Fallback(path)) => match fallback.take() {
+            Some(uri) => *path = context.forward_path(&uri)?,
+            None => word?.error(
+                "over-limit is fallback, but there is no fallback-uri",
+                "add for example `fallback-uri: forward:/busy`",
+            ),
+        },
+        _ => {}
+    }
+    if let Some(value) = max_wait {
+        value.error(
+            "max-wait has no effect, since this limit does not queue",
+            "add `over-limit: queue`, or remove max-wait",
+        );
+    }
+    if let Some(value) = fallback {
+        value.error(
+            "fallback-uri has no effect, since this limit does not fall back",
+            "add `over-limit: fallback`, or remove fallback-uri",
+        );
+    }
+    chosen
+}

@@ -1,0 +1,129 @@
+//! `response`: what a refused client gets.
+
+use std::sync::Arc;
+
+use http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, StatusCode};
+
+use super::headers::HeaderStyle;
+use super::{Definition, Field, Written};
+use crate::limit::{Charge, Outcome, RequestLimit};
+use crate::message::{Request, Response, Stop, empty_response, number_value, spare_headers};
+use crate::page::Page;
+use crate::setting::parse_status;
+
+pub(crate) const TOO_MANY: &str = "too many requests";
+
+#[derive(Clone, Default)]
+pub(crate) struct Refusal {
+    pub(crate) status: Option<StatusCode>,
+    pub(crate) page: Option<Arc<Page>>,
+    /// Whether the user has worded it, so that `tollgate.errors` leaves it alone.
+    pub(crate) is_own: bool,
+}
+
+impl Refusal {
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status.unwrap_or(StatusCode::TOO_MANY_REQUESTS)
+    }
+}
+
+impl Field for Refusal {
+    const IS_INHERITED: bool = true;
+
+    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+        let [status, content_type, body] =
+            ["status", "content-type", "body"].map(|key| node.get("response").get(key).value());
+        if let (Some(content_type), None) = (&content_type, &body) {
+            content_type.error("response.content-type is set, but there is no response.body", "add a body");
+        }
+        let page = body.and_then(|body| Page::read(content_type, &body, "application/problem+json"));
+        Some(Self {
+            is_own: status.is_some() || page.is_some(),
+            status: status.and_then(|status| status.convert(parse_status)),
+            page: page.map(Arc::new),
+        })
+    }
+
+    fn inherit(&mut self, defaults: &Self) {
+        self.status = self.status.or(defaults.status);
+        self.page = self.page.take().or_else(|| defaults.page.clone());
+        self.is_own |= defaults.is_own;
+    }
+}
+
+impl RequestLimit {
+    fn explain_refusal(&self, charges: &[Charge], retry_after: Option<u64>) -> String {
+        let too_large = charges.iter().find_map(|charge| {
+            let most = charge.tier().filter(|_| charge.outcome == Outcome::Refused)?.limit.capacity();
+            (most > 0 && charge.ask.cost > most).then_some((&charge.policy.name, charge.ask.cost, most))
+        });
+        match (retry_after, too_large, &self.policy.name) {
+            (Some(seconds), _, name) => format!("The limit {name} is used up. Try again in {seconds} s."),
+            (None, Some((name, cost, most)), _) => {
+                format!(
+                    "This request costs {cost}, but the limit {name} allows at most {most}. Waiting will not help."
+                )
+            }
+            (None, None, _) => "A limit refuses this request. Waiting will not help.".into(),
+        }
+    }
+
+    pub(in crate::limit) async fn refusal(
+        &self,
+        request: &mut Request,
+        charges: &[Charge],
+        route: &str,
+        retry_after: Option<u64>,
+    ) -> Stop {
+        let Definition { response: own, headers, .. } = &*self.definition;
+        let status = own.status();
+        let mut response = match (&own.page, headers) {
+            (Some(page), _) => {
+                let message = self.explain_refusal(charges, retry_after);
+                Box::pin(page.render(status, request, route, (retry_after, &message))).await
+            }
+            (None, HeaderStyle::Ietf(name)) => {
+                problem(status, name, retry_after.is_none().then(|| self.explain_refusal(charges, None)))
+            }
+            (None, _) => {
+                let mut response = empty_response(status);
+                *response.headers_mut() = spare_headers();
+                response
+            }
+        };
+        add_retry_after(&mut response, request, retry_after);
+        if retry_after.is_none() && matches!(headers, HeaderStyle::Ietf(_)) {
+            // OpenAI's and Anthropic's clients retry a 429 unless they get this.
+            response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        if own.is_own { Stop::answer(response) } else { Stop::refusal(response, TOO_MANY) }
+    }
+}
+
+/// `name` is ASCII with nothing to escape.
+fn problem(status: StatusCode, name: &str, detail: Option<String>) -> Response {
+    const START: &str = r#"{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","title":"Rate limit exceeded","status":"#;
+    let detail =
+        detail.map(|text| format!(r#","detail":{}"#, serde_json::Value::from(text))).unwrap_or_default();
+    let parts = [START, status.as_str(), &detail, r#","violated-policies":[""#, name, r#""]}"#];
+    let mut response = Response::new(parts.concat().into());
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+    response
+}
+
+pub(crate) fn add_retry_after(response: &mut Response, request: &Request, seconds: Option<u64>) {
+    if let Some(seconds) = seconds {
+        response.headers_mut().insert(RETRY_AFTER, number_value(seconds));
+    }
+    // A script on another origin sees only the headers that are exposed to it.
+    if request.reply_headers().iter().any(|(name, _)| name == ACCESS_CONTROL_ALLOW_ORIGIN) {
+        let names = request.reply_headers().iter().map(|(name, _)| name.as_str());
+        let ours = names.filter(|name| *name != "vary" && !name.starts_with("access-control-"));
+        let exposed = ["retry-after"].into_iter().chain(ours).collect::<Vec<_>>().join(", ");
+        response
+            .headers_mut()
+            .extend(exposed.try_into().ok().map(|value: HeaderValue| (ACCESS_CONTROL_EXPOSE_HEADERS, value)));
+    }
+}

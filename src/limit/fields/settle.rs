@@ -1,0 +1,161 @@
+//! `settle`: how a response corrects a charge.
+
+mod json;
+mod reading;
+
+use std::ops::RangeInclusive;
+
+use http::{HeaderMap, HeaderName, StatusCode};
+
+use self::json::LONGEST_PATH;
+pub(in crate::limit) use self::reading::Reading;
+use super::cost::parse_cost;
+use super::{Definition, Field, Written};
+use crate::limit::Charge;
+use crate::setting::parse_status;
+
+#[derive(Clone, Default)]
+pub(crate) struct Settlement {
+    pub(crate) header: Option<HeaderName>,
+    /// The terms of a sum. Each is the last number that the body has at any of its paths.
+    pub(crate) json: Vec<Vec<String>>,
+    /// If there are any, other statuses cost nothing.
+    statuses: Vec<RangeInclusive<u16>>,
+}
+
+/// Why a charge kept its estimate.
+#[derive(Clone, Copy)]
+pub(crate) enum Unsettled {
+    /// The client left, or the upstream broke off.
+    CutShort,
+    NoUsage,
+}
+
+impl Unsettled {
+    pub(crate) const NAMES: [&str; 2] = ["cut_short", "no_usage"];
+}
+
+impl Settlement {
+    pub(crate) fn is_set(&self) -> bool {
+        self.states_cost() || !self.statuses.is_empty()
+    }
+
+    fn charges(&self, status: StatusCode) -> bool {
+        self.statuses.is_empty() || self.statuses.iter().any(|range| range.contains(&status.as_u16()))
+    }
+
+    /// Whether the response says how much, and not only whether.
+    pub(crate) fn states_cost(&self) -> bool {
+        self.header.is_some() || !self.json.is_empty()
+    }
+}
+
+impl Field for Settlement {
+    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+        let node = node.get("settle");
+        if let Some(value) = node.value() {
+            let help = "write `settle: {header: NAME}`, `settle: {json: usage.total_tokens}` or `settle: {statuses: [401]}`";
+            value.error("settle does not say how", help);
+        }
+        let header = node.get("header").value().and_then(|name| name.convert(str::parse));
+        let json = node.get("json").values().iter().filter_map(|term| term.convert(parse_term)).collect();
+        let statuses =
+            node.get("statuses").values().iter().filter_map(|it| it.convert(parse_statuses)).collect();
+        Some(Self { header, json, statuses })
+    }
+
+    fn check(&self, limit: &Definition, written: &Written<'_, '_>) {
+        if limit.numbers.concurrency.is_some() {
+            written.report_idle(&["settle"], "a request in flight holds exactly one slot");
+        }
+    }
+
+    fn describe(&self, _: &Definition, clauses: &mut Vec<String>) {
+        let Self { header, json, statuses } = self;
+        let name = |range: &RangeInclusive<u16>| match range.start() {
+            only if only == range.end() => only.to_string(),
+            first => format!("{}xx", first / 100),
+        };
+        let statuses = statuses.iter().map(name).reduce(|all, one| format!("{all}, {one}"));
+        let sum = json.iter().map(|paths| paths.join(" or ")).reduce(|all, one| format!("{all} + {one}"));
+        let all = [
+            statuses.map(|statuses| format!("only answers {statuses} count")),
+            header.as_ref().map(|header| format!("the true cost is read from {header}")),
+            sum.map(|sum| format!("the true cost is {sum} in the response's JSON or events")),
+        ];
+        clauses.extend(all.into_iter().flatten());
+    }
+}
+
+impl Charge {
+    pub(in crate::limit) fn observe(&mut self, status: StatusCode, headers: &HeaderMap) {
+        let settlement = &self.policy.definition.settle;
+        if !settlement.is_set() {
+            return;
+        }
+        let is_charged = settlement.charges(status);
+        let stated =
+            settlement.header.as_ref().and_then(|name| parse_cost(headers.get(name)?.to_str().ok()?));
+        self.true_cost = Some(if is_charged { stated.unwrap_or(self.ask.cost) } else { 0 });
+        self.awaits_body = is_charged && stated.is_none() && !settlement.json.is_empty() && self.has_key;
+    }
+
+    /// A body that was cut short may have cost more than it had said by then, but not less.
+    pub(in crate::limit) fn read_cost(&mut self, mut reading: Option<&mut Reading>) {
+        let is_complete = reading.as_mut().is_none_or(|reading| reading.is_complete());
+        let (cost, unsettled) =
+            match reading.and_then(|reading| reading.sum(&self.policy.definition.settle.json)) {
+                Some(stated) if is_complete => (stated, None),
+                None if is_complete => (self.ask.cost, Some(Unsettled::NoUsage)),
+                stated => (stated.unwrap_or(0).max(self.ask.cost), Some(Unsettled::CutShort)),
+            };
+        unsettled.into_iter().for_each(|why| self.policy.tally.record_unsettled(why));
+        (self.true_cost, self.awaits_body) = (Some(cost), false);
+    }
+}
+
+fn parse_term(text: &str) -> Result<Vec<String>, &'static str> {
+    let paths: Vec<String> = text.split('|').map(|path| path.trim().into()).collect();
+    let is_letter = |character: char| character.is_alphanumeric() || "_-@#:".contains(character);
+    let is_name = |name: &str| name.chars().all(is_letter) && name.split('-').all(|word| !word.is_empty());
+    let is_path = |path: &String| {
+        let first = path.split('.').next().unwrap_or_default();
+        // A name may have a dash, but `usage.total-usage.cached` is a subtraction.
+        let is_sum =
+            first.starts_with(|it: char| it.is_ascii_digit()) || path.contains(&format!("-{first}."));
+        path.len() < LONGEST_PATH && path.split('.').all(is_name) && !is_sum
+    };
+    paths
+        .iter()
+        .all(is_path)
+        .then_some(paths)
+        .ok_or("write names and indexes joined by dots, such as usage.total_tokens; a path does no arithmetic, and a list of paths is summed")
+}
+
+fn parse_statuses(text: &str) -> Result<RangeInclusive<u16>, String> {
+    match *text.trim().to_ascii_lowercase().as_bytes() {
+        [class @ b'1'..=b'5', b'x', b'x'] => {
+            Ok(u16::from(class - b'0') * 100..=u16::from(class - b'0') * 100 + 99)
+        }
+        _ => {
+            parse_status(text).map(|status| status.as_u16()..=status.as_u16()).map_err(|why| why.to_string())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_does_no_arithmetic() {
+        for path in ["usage.total_tokens", "meta.billed-units.0|用量.总数"] {
+            assert!(parse_term(path).is_ok(), "{path}");
+        }
+        for path in
+            ["3*usage.a", "-usage.a", "usage.a/2", "usage.a-usage.b", "usage.a-", "(usage.a)", "0.5", "a,b"]
+        {
+            assert!(parse_term(path).is_err(), "{path}");
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `usage` and `notify`: keeping each key's use of a window, and telling of it.
+
+use http::Uri;
+use tollgate_config::Node;
+
+use super::{Definition, Field, Written};
+use crate::limit::{Charge, Use};
+
+const MAX_KEPT: u64 = 1000;
+const MAX_THRESHOLDS: usize = 16;
+
+#[derive(Clone, Default)]
+pub(crate) struct Usage {
+    /// How many finished windows are kept. `None` keeps no use.
+    pub(crate) keep: Option<u64>,
+    pub(crate) notify: Option<Notify>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Notify {
+    /// Percentages of the allowance, in rising order.
+    pub(crate) at: Vec<u64>,
+    pub(crate) url: Uri,
+}
+
+impl Usage {
+    pub(crate) fn is_kept(&self) -> bool {
+        self.keep.is_some()
+    }
+}
+
+impl Field for Usage {
+    /// Notices need the use, so they keep it too.
+    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+        let (usage, notify) = (node.get("usage"), read_notify(&node.get("notify")));
+        if let Some(word) = usage.value() {
+            word.error("usage does not say how long to keep it", "write `usage: {keep: 3}`");
+        }
+        let keep = usage.get("keep").value().and_then(|keep| keep.number(1..=MAX_KEPT));
+        Some(Self { keep: keep.or(notify.as_ref().map(|_| 1)), notify })
+    }
+
+    fn check(&self, limit: &Definition, Written { node, .. }: &Written<'_, '_>) {
+        if !self.is_kept() {
+            return;
+        }
+        let field = node.get(if node.get("usage").exists() { "usage" } else { "notify" });
+        let own = limit.numbers.rate.map(|rate| rate.window);
+        if !limit.algorithm.is_fixed_window() || limit.numbers.is_bytes() {
+            field.error(
+                "use is kept only for a fixed window of requests or tokens",
+                "add `algorithm: fixed-window`",
+            );
+        } else if own.is_some() && limit.other_rates().any(|rate| Some(rate.window) != own) {
+            field.error(
+                "use is kept by window, but a plan or an override has another",
+                "give all the same period",
+            );
+        }
+    }
+
+    fn describe(&self, _: &Definition, clauses: &mut Vec<String>) {
+        clauses.extend(self.keep.map(|keep| format!("use is kept for {keep} more windows")));
+        let at = self.notify.iter().flat_map(|notify| &notify.at).map(|percent| format!("{percent}%"));
+        clauses.extend(at.reduce(|all, one| format!("{all}, {one}")).map(|at| format!("notices at {at}")));
+    }
+
+    fn record(&self, charge: &Charge) {
+        // A request that ended before the limit decided has no time.
+        if let Some((metering, time)) = charge.policy.metering.as_ref().zip(charge.spent_at())
+            && charge.has_key
+            && charge.outcome.passes()
+            && charge.final_cost() > 0
+        {
+            metering.add_use(&charge.ask.key, time, Use::between(0, charge.final_cost(), charge.allowance()));
+        }
+    }
+}
+
+fn read_notify(node: &Node<'_>) -> Option<Notify> {
+    let (listed, url) = (node.get("at").values(), node.get("url").value());
+    if node.exists() && (url.is_none() || !(1..=MAX_THRESHOLDS).contains(&listed.len())) {
+        let help = "write `notify: {at: [80%, 100%], url: https://billing.example.com/notices}`";
+        node.error(format!("notify needs a url, and from 1 to {MAX_THRESHOLDS} thresholds"), help);
+    }
+    let percent = |text: &str| {
+        let number = text.trim().strip_suffix('%').and_then(|number| number.trim().parse().ok());
+        number.filter(|number| (1..=1000).contains(number)).ok_or("write a whole percentage, such as 80%")
+    };
+    let mut at: Vec<u64> = listed.iter().filter_map(|value| value.convert(percent)).collect();
+    at.sort_unstable();
+    at.dedup();
+    let url = url?;
+    let parsed = url.resolved()?.trim().parse::<Uri>().ok().filter(|parsed| {
+        let is_plain =
+            !url.text().contains('{') && parsed.authority().is_some_and(|host| !host.as_str().contains('@'));
+        is_plain && matches!(parsed.scheme_str(), Some("http" | "https" | "lb"))
+    });
+    if parsed.is_none() {
+        // The address may hold a secret, so it is not repeated.
+        url.error(
+            "notify.url is not a plain http, https or lb address",
+            "it is no template, and takes no login",
+        );
+    }
+    Some(Notify { at, url: parsed? })
+}
