@@ -3,18 +3,25 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
 
 mod admin;
-mod beside;
+mod auth;
 mod chaos;
 mod commands;
+mod configuration;
 mod filters;
-mod fleet;
 mod import;
 mod keys;
 mod layers;
 mod library;
+mod lifecycle;
 mod limits;
+mod other_proxies;
+mod protocols;
 mod proxy;
+mod redis_store;
+mod resources;
 mod routing;
+mod scripts;
 mod spring_limiter;
-mod stores;
 mod support;
+mod traces;
+mod upstreams;

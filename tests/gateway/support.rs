@@ -1,20 +1,29 @@
 //! What the tests share. All of it blocks.
 
+mod check;
 mod client;
+pub(crate) mod http2_client;
 mod node;
 mod process;
 mod program;
+mod reloads;
+mod tokens;
 mod upstream;
 pub(crate) mod wire;
+mod yaml;
 
 use std::time::Duration;
 
+pub(crate) use check::{assert_check, assert_objects, objections};
 pub(crate) use client::{Call, Reply, raw};
 pub(crate) use node::{Node, logged_port};
 pub(crate) use process::{Folder, Tollgate};
 pub(crate) use program::{Program, python};
+pub(crate) use reloads::{await_another, reload, replace};
+pub(crate) use tokens::{SECRET, bearer, claiming, secret_yaml, signed_with};
 pub(crate) use tollgate_testkit::{Redis, eventually, free_port};
-pub(crate) use upstream::{Silent, Upstream, scripted};
+pub(crate) use upstream::{Silent, Upstream, endless, scripted};
+pub(crate) use yaml::{ONE_SLOT, TWICE, idle_route, route_to, script};
 
 /// How long anything may take on a busy machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);

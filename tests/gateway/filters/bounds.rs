@@ -1,5 +1,7 @@
 //! What a client cannot make a filter do: hold too much, run for ever, or choose another upstream.
 
+use serde_json::Value;
+
 use super::*;
 
 const SMALL_BUFFER: &str = "tollgate.server.max-buffered-body: 1KB";

@@ -1,5 +1,7 @@
 //! `RedisLookup`.
 
+use serde_json::Value;
+
 use super::*;
 
 const SESSION: &str = "{name: RedisLookup, args: {name: me, key: 'session:{header.token}'}}";

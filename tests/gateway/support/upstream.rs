@@ -137,3 +137,11 @@ impl Silent {
         Self { url: format!("http://{address}"), _sockets: (listener, std::iter::from_fn(connect).collect()) }
     }
 }
+
+/// An upstream that sends `/a` a body that never ends.
+pub(crate) fn endless() -> String {
+    scripted(|_, stream| {
+        let mut response = std::io::Read::chain(&b"HTTP/1.1 200 OK\r\n\r\n"[..], std::io::repeat(b'x'));
+        std::io::copy(&mut response, stream.get_mut()).is_ok()
+    })
+}

@@ -1,8 +1,8 @@
 //! Redis as production runs it, set up by Spring's keys.
 
+mod bad_network;
 mod outages;
 mod topologies;
-mod weather;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;

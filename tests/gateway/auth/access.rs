@@ -1,6 +1,6 @@
 //! `tollgate.access`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 

@@ -1,7 +1,7 @@
 //! Tokens verified with a secret or a public key.
 
-use jsonwebtoken::get_current_timestamp;
-use serde_json::json;
+use jsonwebtoken::{EncodingKey, Header, get_current_timestamp};
+use serde_json::{Value, json};
 
 use super::*;
 

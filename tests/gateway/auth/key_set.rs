@@ -4,9 +4,9 @@ use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use jsonwebtoken::Algorithm;
 use jsonwebtoken::jwk::Jwk;
-use serde_json::json;
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use serde_json::{Value, json};
 
 use super::*;
 

@@ -1,6 +1,6 @@
 //! Nothing that a client writes stands beside a header that the gateway vouches for.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 

@@ -1,6 +1,6 @@
 //! What scripts can do.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 

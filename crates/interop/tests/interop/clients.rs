@@ -38,7 +38,7 @@ fn tls_settings(certificates: &Certificates) -> String {
 
 /// The script starts its own server, and asserts what its client sees.
 fn run_script(name: &str, requests: u32) {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fleet/clients").join(name);
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/interop/clients").join(name);
     let certificates = Certificates::generate();
     for (tls, authority) in [(String::new(), None), (tls_settings(&certificates), Some(certificates.ca()))] {
         let upstream = free_port();

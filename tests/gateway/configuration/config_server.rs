@@ -1,4 +1,4 @@
-//! What a Config Server's answers mean. `crates/fleet-tests` runs the real server.
+//! What a Config Server's answers mean. `crates/interop` runs the real server.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;

@@ -19,10 +19,10 @@ use tempfile::TempDir;
 /// How long anything may take on a busy machine.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
-/// A path that `conformance/run-fleet` passes in.
+/// A path that `conformance/run-interop` passes in.
 pub(crate) fn program(variable: &str) -> PathBuf {
     std::env::var_os(variable)
-        .unwrap_or_else(|| panic!("{variable} is not set: use conformance/run-fleet"))
+        .unwrap_or_else(|| panic!("{variable} is not set: use conformance/run-interop"))
         .into()
 }
 

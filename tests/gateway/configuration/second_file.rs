@@ -1,5 +1,6 @@
 //! What a second file adds to a Spring project's own.
 
+use jsonwebtoken::{EncodingKey, Header};
 use serde_json::json;
 
 use super::*;

@@ -6,19 +6,19 @@ use h2::{RecvStream, SendStream};
 use http::Response;
 use tokio::runtime::Runtime;
 
-use crate::support::PATIENCE;
+use super::PATIENCE;
 
-pub(super) struct Http2 {
+pub(crate) struct Http2 {
     sender: SendRequest<Bytes>,
     runtime: Runtime,
 }
 
-pub(super) fn runtime() -> Runtime {
+pub(crate) fn runtime() -> Runtime {
     tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap()
 }
 
 impl Http2 {
-    pub(super) fn connect(port: u16) -> Self {
+    pub(crate) fn connect(port: u16) -> Self {
         let runtime = runtime();
         let (sender, connection) = runtime.block_on(async {
             let stream = tokio::net::TcpStream::connect(("127.0.0.1", port)).await.unwrap();
@@ -33,13 +33,13 @@ impl Http2 {
         Self { sender, runtime }
     }
 
-    pub(super) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+    pub(crate) fn wait<T>(&self, future: impl Future<Output = T>) -> T {
         self.runtime
             .block_on(async { tokio::time::timeout(PATIENCE, future).await.expect("progress in time") })
     }
 
     /// Any method but GET leaves the request's body open.
-    pub(super) fn start(
+    pub(crate) fn start(
         &self,
         method: &str,
         path: &str,
@@ -52,16 +52,16 @@ impl Http2 {
     }
 
     /// The body is left unread.
-    pub(super) fn get(&self, path: &str, headers: &[(&str, &str)]) -> Response<RecvStream> {
+    pub(crate) fn get(&self, path: &str, headers: &[(&str, &str)]) -> Response<RecvStream> {
         self.wait(self.start("GET", path, headers).0).unwrap()
     }
 
-    pub(super) fn read(&self, body: &mut RecvStream) -> Option<Result<Bytes, h2::Error>> {
+    pub(crate) fn read(&self, body: &mut RecvStream) -> Option<Result<Bytes, h2::Error>> {
         let data = self.wait(body.data())?;
         Some(data.inspect(|data| _ = body.flow_control().release_capacity(data.len())))
     }
 
-    pub(super) fn read_all(&self, body: &mut RecvStream) -> Result<Vec<u8>, h2::Error> {
+    pub(crate) fn read_all(&self, body: &mut RecvStream) -> Result<Vec<u8>, h2::Error> {
         std::iter::from_fn(|| self.read(body)).collect::<Result<Vec<_>, _>>().map(|pieces| pieces.concat())
     }
 }

@@ -1,0 +1,8 @@
+//! Tests against real registries and real clients. `conformance/run-interop` installs those and runs this.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a panic fails the test")]
+
+mod clients;
+mod discovery;
+mod load;
+mod servers;

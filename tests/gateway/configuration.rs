@@ -1,0 +1,7 @@
+//! Where settings come from, and which of them are reported.
+
+mod config_server;
+mod second_file;
+mod unread;
+
+use crate::support::*;

@@ -1,0 +1,6 @@
+//! Reloading and stopping.
+
+mod reload;
+mod shutdown;
+
+use crate::support::*;

@@ -1,0 +1,7 @@
+//! Filters in Luau.
+
+mod abilities;
+mod bounds;
+mod lint;
+
+use crate::support::*;
