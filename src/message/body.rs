@@ -15,7 +15,7 @@ use hyper::body::Incoming;
 use super::{Buffer, Unbuffered};
 
 /// The most of a response that is passed on at once, and so about what a reader that stalls leaves in memory.
-pub(crate) const PIECE: usize = 32 << 10;
+pub(crate) const PIECE: usize = tollgate_http1::PIECE;
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 type Chunk = Result<Frame<Bytes>, BoxError>;

@@ -6,13 +6,13 @@ use std::pin::pin;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
+use tollgate_http1::Upgraded;
 
 use super::activity::Order;
 use super::outgoing::Hold;
 use crate::limit::Ledger;
 use crate::limit::fields::pacing::{Direction, Pacer};
 use crate::message::{Request, Response};
-use crate::upstream::http1::Upgraded;
 
 const BUFFER: usize = 8 << 10;
 

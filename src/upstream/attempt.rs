@@ -11,10 +11,10 @@ use std::time::Instant;
 use compact_str::ToCompactString;
 use futures_util::stream;
 use http_body::Body as _;
+use tollgate_http1::Malformed;
 
 use super::endpoint::Endpoint;
 use super::health::Ejection;
-use super::http1::Malformed;
 use super::outgoing::{Outgoing, Protocol};
 use super::pool::Pool;
 use super::{Destination, Service};

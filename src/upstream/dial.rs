@@ -6,10 +6,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
+use tollgate_http1::Stream;
 
 use super::Client;
 use super::endpoint::Endpoint;
-use super::http1::Stream;
 use crate::tls::ClientTls;
 
 /// An endpoint that takes longer counts as unreachable until it has answered. A lost packet costs a whole second.

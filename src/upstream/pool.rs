@@ -8,15 +8,17 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use http::HeaderName;
 use hyper_util::rt::TokioIo;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
+use tollgate_http1::{self as http1, Connection, Upload};
 
 use super::Client;
 use super::dial::{Dial, LATE};
 use super::endpoint::Endpoint;
-use super::http1::{self, Connection, Upload};
+use super::messages::Messages;
 use super::multiplexed::Channels;
 use super::outgoing::{Outgoing, Protocol};
 use crate::message::{Body, Failure, Response};
@@ -111,9 +113,11 @@ impl Pool {
                 });
             });
             let (upload, pool) =
-                (Upload::new(&connection, body.copy_or_take(), || head.trailers()), self.clone());
+                (Upload::<Messages>::new(&connection, body.copy_or_take(), || head.trailers()), self.clone());
+            let hop_by_hop = &head.client.hop_by_hop;
+            let is_hop_by_hop = |name: &HeaderName| hop_by_hop.contains(name);
             let release = move |connection| pool.put(connection);
-            match http1::exchange(connection, upload, head.method, &head.client.hop_by_hop, release).await {
+            match http1::exchange(connection, upload, head.method, is_hop_by_hop, release).await {
                 Ok(response) => return Ok(response),
                 Err(http1::Error::Unsent(_)) if body.whole().is_some() && !is_reused => {
                     return Err(Failure::Unreachable);

@@ -11,15 +11,15 @@ use http::{HeaderMap, HeaderName};
 use http_body::Body as _;
 use tokio::task::{JoinHandle, spawn_local};
 
-use super::{Connection, Error};
-use crate::message::Body;
+use crate::{Connection, Error, Messages};
 
 /// The most of a body that waits in the connection's buffer.
 const BUFFERED: usize = 16 << 10;
 
-pub(in crate::upstream) struct Upload {
+/// A request's body on its way out.
+pub struct Upload<M: Messages> {
     /// `None` once all of it is framed.
-    source: Option<Box<Source>>,
+    source: Option<Box<Source<M>>>,
     state: State,
     has_sent: bool,
 }
@@ -31,8 +31,8 @@ enum State {
     Failed,
 }
 
-struct Source {
-    body: Body,
+struct Source<M: Messages> {
+    body: M::Body,
     /// What did not fit in the buffer.
     held: Bytes,
     /// `None` if it goes in chunks.
@@ -40,14 +40,10 @@ struct Source {
     trailers: Vec<HeaderName>,
 }
 
-impl Upload {
+impl<M: Messages> Upload<M> {
     /// The head must already state the body's length, or that it is chunked. Only these `trailers` are passed on.
-    pub(in crate::upstream) fn new(
-        connection: &Connection,
-        body: Body,
-        trailers: impl FnOnce() -> Vec<HeaderName>,
-    ) -> Self {
-        let source = match (body.length(), body.whole()) {
+    pub fn new(connection: &Connection, body: M::Body, trailers: impl FnOnce() -> Vec<HeaderName>) -> Self {
+        let source = match (body.size_hint().exact(), M::whole(&body)) {
             (Some(0), _) => None,
             (Some(_), Some(data)) if data.len() <= BUFFERED => {
                 connection.unsent().extend_from_slice(data);
@@ -58,11 +54,11 @@ impl Upload {
         Self { source, state: State::Sending, has_sent: false }
     }
 
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.state == State::Complete
     }
 
-    pub(super) fn poll(
+    pub(crate) fn poll(
         &mut self,
         connection: &Connection,
         context: &mut Context<'_>,
@@ -94,7 +90,7 @@ impl Upload {
 
     /// An upstream may answer before it has read the body. The rest then goes on in a task, whatever the reader of
     /// the response does.
-    pub(super) fn finish_apart(
+    pub(crate) fn finish_apart(
         mut self,
         connection: &Rc<Connection>,
     ) -> Option<JoinHandle<Result<(), Error>>> {
@@ -103,7 +99,7 @@ impl Upload {
     }
 }
 
-impl Source {
+impl<M: Messages> Source<M> {
     /// True at the body's end, and false when the buffer is full.
     fn poll_fill(&mut self, buffer: &mut Vec<u8>, context: &mut Context<'_>) -> Poll<Result<bool, Error>> {
         while buffer.len() < BUFFERED {

@@ -5,26 +5,26 @@ use std::ops::Range;
 
 use bytes::{Buf, BytesMut};
 use http::header::{CONNECTION, CONTENT_LENGTH, TRAILER, TRANSFER_ENCODING};
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use hyper::ext::ReasonPhrase;
 use smallvec::SmallVec;
 
-use super::Decoder;
-use crate::message::{Response, empty_response, number_value, spare_headers};
+use crate::Decoder;
 
-pub(super) const MAX_HEADERS: usize = 100;
+pub(crate) const MAX_HEADERS: usize = 100;
 const MAX_HEAD: usize = 128 << 10;
 const MAX_INTERIM_RESPONSES: u8 = 32;
 
+/// What is wrong with a response.
 #[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Malformed(pub(super) &'static str);
+pub struct Malformed(pub(crate) &'static str);
 
-pub(crate) struct Head {
+pub(crate) struct Head<B> {
     /// Without a body, and without the headers that are only for this hop.
-    pub(crate) response: Response,
+    pub(crate) response: Response<B>,
     pub(crate) decoder: Decoder,
-    pub(super) keeps_alive: bool,
+    pub(crate) keeps_alive: bool,
 }
 
 pub(crate) struct HeadParser {
@@ -53,11 +53,12 @@ impl HeadParser {
     }
 
     /// Takes the head off the input, passing over interim ones. `None` if more bytes are needed.
-    pub(crate) fn parse(
+    pub(crate) fn parse<B: Default>(
         &mut self,
         input: &mut BytesMut,
+        new_headers: impl FnOnce() -> HeaderMap,
         is_hop_by_hop: impl Fn(&HeaderName) -> bool,
-    ) -> Result<Option<Head>, Malformed> {
+    ) -> Result<Option<Head<B>>, Malformed> {
         while self.may_be_complete(input)? {
             let (mut room, mut parsed) =
                 ([MaybeUninit::uninit(); MAX_HEADERS], httparse::Response::new(&mut []));
@@ -81,7 +82,9 @@ impl HeadParser {
                     .map(|field| (span(field.name.as_bytes()), span(field.value)))
                     .collect();
                 let reason = parsed.reason.filter(|&reason| Some(reason) != status.canonical_reason());
-                let (mut response, is_http10) = (empty_response(status), parsed.version == Some(0));
+                let (mut response, is_http10) = (Response::<B>::default(), parsed.version == Some(0));
+                *response.status_mut() = status;
+                *response.headers_mut() = new_headers();
                 if let Some(reason) = reason.and_then(|reason| ReasonPhrase::try_from(reason.as_bytes()).ok())
                 {
                     response.extensions_mut().insert(reason);
@@ -122,8 +125,8 @@ fn describe(error: httparse::Error) -> Malformed {
     })
 }
 
-fn read_headers(
-    response: &mut Response,
+fn read_headers<B>(
+    response: &mut Response<B>,
     head: BytesMut,
     spans: &[(Range<usize>, Range<usize>)],
     is_hop_by_hop: impl Fn(&HeaderName) -> bool,
@@ -132,7 +135,6 @@ fn read_headers(
     let (head, mut framing) = (head.freeze(), Framing::default());
     let is_upgrade = response.status() == StatusCode::SWITCHING_PROTOCOLS;
     let headers = response.headers_mut();
-    *headers = spare_headers();
     for (name, value) in spans {
         let name = HeaderName::from_bytes(&head[name.clone()]).map_err(|_| INVALID)?;
         framing.note(&name, &head[value.clone()]);
@@ -178,12 +180,12 @@ impl Framing {
         }
     }
 
-    fn apply(
+    fn apply<B>(
         self,
-        mut response: Response,
+        mut response: Response<B>,
         is_http10: bool,
         is_for_head_request: bool,
-    ) -> Result<Head, Malformed> {
+    ) -> Result<Head<B>, Malformed> {
         let status = response.status().as_u16();
         let decoder = match (self.is_chunked, self.length) {
             _ if status == 101 => {
@@ -206,7 +208,7 @@ impl Framing {
         match (self.is_chunked, self.length) {
             (Some(_), Some(_)) | (_, Some(Err(_))) => _ = headers.remove(CONTENT_LENGTH),
             (_, Some(Ok(length))) if self.is_length_repeated => {
-                _ = headers.insert(CONTENT_LENGTH, number_value(length))
+                _ = headers.insert(CONTENT_LENGTH, length.into())
             }
             _ => {}
         }

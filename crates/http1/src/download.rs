@@ -12,14 +12,13 @@ use http_body::Frame;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::sleep;
 
-use super::{Connection, Decoder, Error, Piece};
-use crate::message::{Body, BoxError};
+use crate::{BoxError, Connection, Decoder, Error, Messages, Piece};
 
 const STALL: Duration = Duration::from_secs(3);
 
 type Uploading = JoinHandle<Result<(), Error>>;
 
-pub(super) struct Download<R> {
+pub(crate) struct Download<R> {
     /// `None` once the body has ended or failed.
     connection: Option<Rc<Connection>>,
     decoder: Decoder,
@@ -29,7 +28,7 @@ pub(super) struct Download<R> {
 }
 
 impl<R: FnOnce(Rc<Connection>) + Unpin + 'static> Download<R> {
-    pub(super) fn new(
+    pub(crate) fn new(
         connection: Rc<Connection>,
         decoder: Decoder,
         release: Option<R>,
@@ -39,14 +38,14 @@ impl<R: FnOnce(Rc<Connection>) + Unpin + 'static> Download<R> {
     }
 
     /// A body that came with its head frees the connection at once.
-    pub(super) fn into_body(mut self) -> Body {
+    pub(crate) fn into_body<M: Messages>(mut self) -> M::Body {
         let length = self.decoder.length();
         let whole = self.connection.as_ref().and_then(|connection| {
             let mut received = connection.received();
             let length = usize::try_from(length?).ok().filter(|&length| length <= received.len())?;
             Some(if length == 0 { Bytes::new() } else { received.split_to(length).freeze() })
         });
-        let Some(data) = whole else { return Body::stream(self, length) };
+        let Some(data) = whole else { return M::stream(self, length) };
         self.end();
         data.into()
     }

@@ -1,17 +1,71 @@
 //! Generated responses, whole and damaged, must read the same here as in hyper's client.
 
 use std::cell::Cell;
+use std::pin::Pin;
 use std::rc::Rc;
 
 use bytes::Bytes;
 use fastrand::Rng;
+use futures_util::stream::{self, LocalBoxStream, StreamExt};
 use http::{HeaderMap, Method};
+use http_body::SizeHint;
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
-use super::*;
-use crate::message::Body;
+use crate::*;
+
+struct Body {
+    whole: Option<Bytes>,
+    frames: LocalBoxStream<'static, Result<Frame<Bytes>, BoxError>>,
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Bytes::new().into()
+    }
+}
+
+impl From<Bytes> for Body {
+    fn from(data: Bytes) -> Self {
+        Self { whole: Some(data.clone()), frames: stream::iter([Ok(Frame::data(data))]).boxed_local() }
+    }
+}
+
+impl http_body::Body for Body {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        self.frames.poll_next_unpin(context)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.whole.as_ref().map(|data| SizeHint::with_exact(data.len() as u64)).unwrap_or_default()
+    }
+}
+
+impl Messages for Body {
+    type Body = Self;
+
+    fn whole(body: &Self) -> Option<&Bytes> {
+        body.whole.as_ref()
+    }
+
+    fn stream(
+        frames: impl futures_util::Stream<Item = Result<Frame<Bytes>, BoxError>> + 'static,
+        _: Option<u64>,
+    ) -> Self {
+        Self { whole: None, frames: frames.fuse().boxed_local() }
+    }
+
+    fn headers() -> HeaderMap {
+        HeaderMap::new()
+    }
+}
 
 #[derive(Debug, PartialEq)]
 struct Reading {
@@ -52,15 +106,12 @@ async fn begin(
     stream: DuplexStream,
     method: &Method,
     body: Body,
-) -> (Result<Response, Error>, Rc<Cell<bool>>) {
+) -> (Result<Response<Body>, Error>, Rc<Cell<bool>>) {
     let (connection, is_released) =
         (Rc::new(Connection::new(Box::new(stream), None)), Rc::new(Cell::new(false)));
     connection.write_head(method, "/", |_| {});
-    let (upload, flag) = (Upload::new(&connection, body, Vec::new), is_released.clone());
-    (
-        exchange(connection, upload, method, &NameSet::new(Vec::new()), move |_| flag.set(true)).await,
-        is_released,
-    )
+    let (upload, flag) = (Upload::<Body>::new(&connection, body, Vec::new), is_released.clone());
+    (exchange(connection, upload, method, |_| false, move |_| flag.set(true)).await, is_released)
 }
 
 /// Also says whether the connection would be used again.

@@ -3,8 +3,8 @@
 use bytes::{Buf, Bytes, BytesMut};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::Malformed;
-use super::head::MAX_HEADERS;
+use crate::Malformed;
+use crate::head::MAX_HEADERS;
 
 /// The longest line that begins a chunk, and the most that trailers may take.
 const MAX_CHUNK_LINE: usize = 4 << 10;
@@ -29,7 +29,7 @@ pub(crate) enum Piece {
 
 impl Decoder {
     /// The bytes still to come, if the head stated their number.
-    pub(super) fn length(self) -> Option<u64> {
+    pub(crate) fn length(self) -> Option<u64> {
         if let Self::Length(left) = self { Some(left) } else { None }
     }
 

@@ -12,16 +12,19 @@ use http::{HeaderName, Method};
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
-use crate::message::PIECE;
+/// The most that one read takes in, and so about what a reader that stalls leaves in memory.
+pub const PIECE: usize = 32 << 10;
 
 /// The room that reads get: at first, and once one has filled it.
 const SMALL: usize = 8 << 10;
 const LARGE: usize = PIECE;
 
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+/// A socket, with or without TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
 impl<S: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for S {}
 
-pub(in crate::upstream) struct Connection {
+/// A connection to an upstream, which serves one exchange at a time.
+pub struct Connection {
     stream: RefCell<Box<dyn Stream>>,
     received: RefCell<BytesMut>,
     room: Cell<usize>,
@@ -30,27 +33,29 @@ pub(in crate::upstream) struct Connection {
     sent: Cell<usize>,
     sent_in_all: Cell<u64>,
     /// No exchange begins on it after this.
-    pub(in crate::upstream) retires: Option<Instant>,
+    pub retires: Option<Instant>,
 }
 
 /// A stream that has left HTTP, and the bytes that had already come.
-type Tunnel = (Box<dyn Stream>, Bytes);
+pub type Tunnel = (Box<dyn Stream>, Bytes);
 
-/// Carries one in a response's extensions.
+/// Carries a [`Tunnel`] in a response's extensions.
 #[derive(Clone)]
-pub(crate) struct Upgraded(Arc<Mutex<Option<Tunnel>>>);
+pub struct Upgraded(Arc<Mutex<Option<Tunnel>>>);
 
 impl Upgraded {
-    pub(crate) fn take(&self) -> Option<Tunnel> {
+    /// Only the first call gets it.
+    pub fn take(&self) -> Option<Tunnel> {
         self.0.lock().take()
     }
 }
 
-/// Adds one header to a request's head.
-pub(in crate::upstream) struct HeadWriter<'a>(&'a mut Vec<u8>);
+/// Adds headers to a request's head.
+pub struct HeadWriter<'a>(&'a mut Vec<u8>);
 
 impl HeadWriter<'_> {
-    pub(in crate::upstream) fn add(&mut self, name: &HeaderName, value: &[u8]) {
+    /// Adds a header, with its name in lower case.
+    pub fn add(&mut self, name: &HeaderName, value: &[u8]) {
         let name = name.as_str().as_bytes();
         self.0.reserve(name.len() + value.len() + 4);
         self.0.extend_from_slice(name);
@@ -59,7 +64,8 @@ impl HeadWriter<'_> {
         self.0.extend_from_slice(b"\r\n");
     }
 
-    pub(in crate::upstream) fn add_in_title_case(&mut self, name: &HeaderName, value: &[u8]) {
+    /// Adds a header, with each word of its name capitalised.
+    pub fn add_in_title_case(&mut self, name: &HeaderName, value: &[u8]) {
         let start = self.0.len();
         self.add(name, value);
         let words = self.0[start..][..name.as_str().len()].split_mut(|&byte| byte == b'-');
@@ -68,7 +74,8 @@ impl HeadWriter<'_> {
 }
 
 impl Connection {
-    pub(in crate::upstream) fn new(stream: Box<dyn Stream>, retires: Option<Instant>) -> Self {
+    /// Takes over a stream on which nothing has been said.
+    pub fn new(stream: Box<dyn Stream>, retires: Option<Instant>) -> Self {
         let (received, unsent, sent, sent_in_all) = Default::default();
         Self {
             stream: RefCell::new(stream),
@@ -81,13 +88,8 @@ impl Connection {
         }
     }
 
-    /// The types of `http` have already ruled out line breaks, and spaces in the target.
-    pub(in crate::upstream) fn write_head(
-        &self,
-        method: &Method,
-        target: &str,
-        headers: impl FnOnce(HeadWriter<'_>),
-    ) {
+    /// Begins a request. Nothing is checked, since the types of `http` have already ruled out line breaks, and spaces in the target.
+    pub fn write_head(&self, method: &Method, target: &str, headers: impl FnOnce(HeadWriter<'_>)) {
         let mut unsent = self.unsent();
         unsent.extend_from_slice(method.as_str().as_bytes());
         // An absolute URL may have a query and no path.
@@ -98,16 +100,16 @@ impl Connection {
         unsent.extend_from_slice(b"\r\n");
     }
 
-    pub(super) fn unsent(&self) -> RefMut<'_, Vec<u8>> {
+    pub(crate) fn unsent(&self) -> RefMut<'_, Vec<u8>> {
         self.unsent.borrow_mut()
     }
 
-    pub(super) fn received(&self) -> RefMut<'_, BytesMut> {
+    pub(crate) fn received(&self) -> RefMut<'_, BytesMut> {
         self.received.borrow_mut()
     }
 
     /// Sets `has_sent` once any byte has gone.
-    pub(super) fn poll_send(&self, has_sent: &mut bool, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+    pub(crate) fn poll_send(&self, has_sent: &mut bool, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let (mut stream, mut unsent) = (self.stream.borrow_mut(), self.unsent());
         while let Some(rest) = unsent.get(self.sent.get()..).filter(|rest| !rest.is_empty()) {
             match ready!(Pin::new(&mut *stream).poll_write(context, rest))? {
@@ -125,7 +127,7 @@ impl Connection {
     }
 
     /// Returns how many bytes came, or 0 at the end.
-    pub(super) fn poll_receive(&self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+    pub(crate) fn poll_receive(&self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         let (mut stream, mut received) = (self.stream.borrow_mut(), self.received());
         if received.capacity() - received.len() < self.room.get() / 2 {
             received.reserve(self.room.get());
@@ -138,31 +140,31 @@ impl Connection {
     }
 
     /// Whether nothing has come since its last exchange, not even its end. That needs no system call.
-    pub(in crate::upstream) fn is_quiet(&self) -> bool {
+    pub fn is_quiet(&self) -> bool {
         self.poll_receive(&mut Context::from_waker(Waker::noop())).is_pending()
     }
 
     /// Lets a large piece's memory go with the piece, in case its reader then stalls.
-    pub(super) fn let_go(&self) {
+    pub(crate) fn let_go(&self) {
         if self.room.get() > SMALL && self.received().is_empty() {
             self.received.take();
         }
     }
 
     /// How much has ever gone, while more is waiting to.
-    pub(super) fn progress(&self) -> Option<u64> {
+    pub(crate) fn progress(&self) -> Option<u64> {
         (!self.unsent().is_empty()).then(|| self.sent_in_all.get())
     }
 
     /// Gives up the room that a large message needed.
-    pub(super) fn rest(&self) {
+    pub(crate) fn rest(&self) {
         if self.room.replace(SMALL) > SMALL {
             self.received.take();
         }
         self.unsent().shrink_to(SMALL);
     }
 
-    pub(super) fn upgrade(self) -> Upgraded {
+    pub(crate) fn upgrade(self) -> Upgraded {
         Upgraded(Arc::new(Mutex::new(Some((self.stream.into_inner(), self.received.into_inner().freeze())))))
     }
 }
