@@ -1,27 +1,21 @@
 //! Filters written in Lua.
 
-mod crypto;
 mod fields;
-mod globals;
-mod json;
 mod library;
-mod lint;
 mod message;
-mod meter;
-mod names;
 mod outside;
-mod turns;
-mod vm;
+mod run;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use tollgate_config::nearest;
+use tollgate_luau::{Hook, Progress, Turns, cpu_time, describe};
 
 use self::outside::Outside;
-use self::turns::{Progress, Turns};
-use self::vm::{Hook, Interruption, Run, Vm};
+use self::run::{Interruption, Loaded, Run, charge, take_turn};
 use crate::filter::{Arguments, Filter, Next};
 use crate::memo::Memo;
 use crate::message::{Failure, Request, Response, Stop};
@@ -49,9 +43,9 @@ pub(crate) struct ScriptFilter {
 struct Machine {
     script: Weak<Script>,
     turns: Rc<Turns>,
-    current: RefCell<Option<Rc<Vm>>>,
+    current: RefCell<Option<Rc<Loaded>>>,
     /// The one that `current` replaced, while requests still wait in it.
-    retired: RefCell<std::rc::Weak<Vm>>,
+    retired: RefCell<std::rc::Weak<Loaded>>,
 }
 
 thread_local! {
@@ -66,18 +60,20 @@ pub(crate) fn sweep() {
 
 impl Machine {
     /// Loads the script if need be, which counts as the request's use of its turn.
-    fn vm(&self, script: &Script, request: &Request) -> mlua::Result<Rc<Vm>> {
-        let is_usable = |vm: &Rc<Vm>| !vm.is_exhausted() || self.retired.borrow().strong_count() > 0;
-        if let Some(vm) = self.current.borrow().clone().filter(is_usable) {
-            return Ok(vm);
+    fn load(&self, script: &Script, request: &Request) -> mlua::Result<Rc<Loaded>> {
+        let is_usable =
+            |loaded: &Rc<Loaded>| !loaded.vm.is_exhausted() || self.retired.borrow().strong_count() > 0;
+        if let Some(loaded) = self.current.borrow().clone().filter(is_usable) {
+            return Ok(loaded);
         }
-        let began = meter::cpu_time();
-        let loaded = Vm::new(script).map(Rc::new);
-        self.turns.charge(request.client_ip(), meter::cpu_time().saturating_sub(began));
-        let vm = loaded?;
-        self.retired
-            .replace(self.current.replace(Some(vm.clone())).as_ref().map(Rc::downgrade).unwrap_or_default());
-        Ok(vm)
+        let began = cpu_time();
+        let loaded = Loaded::new(script).map(Rc::new);
+        charge(&self.turns, request, cpu_time().saturating_sub(began));
+        let loaded = loaded?;
+        self.retired.replace(
+            self.current.replace(Some(loaded.clone())).as_ref().map(Rc::downgrade).unwrap_or_default(),
+        );
+        Ok(loaded)
     }
 }
 
@@ -91,8 +87,8 @@ impl Script {
     ) -> Result<Self, Vec<String>> {
         let (complaints, overloads) = (Occasional::new(), Occasional::new());
         let script = Self { name: name.into(), place, source, memo, complaints, overloads };
-        let vm = Vm::new(&script).map_err(|error| vec![vm::describe(&error)])?;
-        let mistakes = lint::mistakes(&script.source, &vm.provided());
+        let loaded = Loaded::new(&script).map_err(|error| vec![describe(&error)])?;
+        let mistakes = loaded.vm.mistakes(&script.source, |name, known| nearest(name, known.iter().copied()));
         if mistakes.is_empty() {
             return Ok(script);
         }
@@ -107,7 +103,7 @@ impl Script {
         MACHINES.with_borrow_mut(|machines| {
             let known = machines.iter().find(|machine| machine.script.as_ptr() == Arc::as_ptr(self)).cloned();
             known.unwrap_or_else(|| {
-                let (turns, (current, retired)) = (Rc::new(Turns::new()), Default::default());
+                let (turns, (current, retired)) = (Rc::default(), Default::default());
                 let machine = Rc::new(Machine { script: Arc::downgrade(self), turns, current, retired });
                 machines.push(machine.clone());
                 machine
@@ -128,12 +124,7 @@ impl Script {
     /// A failed script lets nobody in.
     fn fail(&self, error: &mlua::Error, next: Next<'_>) -> Stop {
         let complaint = || {
-            format!(
-                "the script {} failed on the route {}: {}",
-                self.name,
-                next.route_id(),
-                vm::describe(error)
-            )
+            format!("the script {} failed on the route {}: {}", self.name, next.route_id(), describe(error))
         };
         if !next.is_live() {
             next.note(complaint());
@@ -166,16 +157,16 @@ impl ScriptFilter {
 impl Filter for ScriptFilter {
     async fn filter(&self, request: &mut Request, next: Next<'_>) -> Result<Response, Stop> {
         let machine = self.script.machine();
-        if next.is_live() && machine.turns.wait(request, Progress::New).await.is_err() {
+        if next.is_live() && take_turn(&machine.turns, request, Progress::New).await.is_err() {
             return Err(self.script.refuse_for_lack_of_time());
         }
-        let vm = machine.vm(&self.script, request).map_err(|error| self.script.fail(&error, next))?;
+        let loaded = machine.load(&self.script, request).map_err(|error| self.script.fail(&error, next))?;
         let outside = Outside { next, redis: self.redis.as_deref() };
-        let mut run = Run::new(&vm, &machine.turns, &self.arguments, outside);
+        let mut run = Run::new(&loaded, &machine.turns, &self.arguments, outside);
         self.conclude(run.call(Hook::Request, request, &mut None).await, next)?;
-        if !vm.has(Hook::Response) {
+        if !loaded.vm.has(Hook::Response) {
             drop(run);
-            drop((vm, machine));
+            drop((loaded, machine));
             return next.run(request).await;
         }
         let mut response = Some(next.run(request).await?);

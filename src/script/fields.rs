@@ -1,30 +1,12 @@
-//! Text, headers and statuses, between HTTP and Lua.
+//! Headers and statuses, between HTTP and Lua.
 
 use http::header::{CONTENT_LENGTH, COOKIE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use mlua::{Error, FromLua, Lua, LuaString, Result, Table, Value};
-use serde_json::Number;
+use mlua::{Error, Lua, LuaString, Result, Table};
+use tollgate_luau::Text;
 
 const MAX_LISTED_HEADERS: usize = 100;
 const MAX_LISTED_VALUE: usize = 32 << 10;
-
-/// A whole number that Lua's own would round, such as an id of 19 digits.
-pub(super) struct LongNumber(pub(super) Number);
-
-/// A string, or a number or boolean written as one.
-pub(super) struct Text(pub(super) Vec<u8>);
-
-impl FromLua for Text {
-    fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
-        let kind = if value.is_null() { "json.null" } else { value.type_name() };
-        let text = match value {
-            Value::Boolean(flag) => Some(flag.to_string().into()),
-            Value::UserData(number) => Some(number.borrow::<LongNumber>()?.0.to_string().into()),
-            other => lua.coerce_string(other)?.map(|text| text.as_bytes().to_vec()),
-        };
-        text.map(Self).ok_or_else(|| Error::runtime(format!("text is needed, and this is {kind}")))
-    }
-}
 
 /// A table of names, each with a value or a list of them.
 pub(super) fn listed_headers(table: Option<Table>) -> Result<HeaderMap> {

@@ -7,13 +7,9 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, HOST, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use mlua::{BString, Error, FromLuaMulti, IntoLuaMulti, Lua, LuaString, Result, Table, Value};
 use percent_encoding::{AsciiSet, percent_encode};
+use tollgate_luau::{Meter, Text, compiler, json};
 
-use super::fields::{
-    Text, header_name, header_table, header_value, is_framing, joined, listed_headers, status,
-};
-use super::json;
-use super::library::compiler;
-use super::meter::Meter;
+use super::fields::{header_name, header_table, header_value, is_framing, joined, listed_headers, status};
 use crate::filter::Arguments;
 use crate::java_regex::surely;
 use crate::message::path::ILLEGAL_IN_PATH;

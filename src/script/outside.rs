@@ -5,9 +5,10 @@ use std::time::Duration;
 use http::{Method, Uri};
 use mlua::{Error, FromLuaMulti, Lua, MultiValue, Table, Value, Variadic};
 use tollgate_limit::RedisReply;
+use tollgate_luau::Text;
 
-use super::fields::{Text, header_table, listed_headers};
-use super::vm::Interruption;
+use super::fields::{header_table, listed_headers};
+use super::run::Interruption;
 use crate::filter::Next;
 use crate::message::{Body, Request, Stopwatch, Unbuffered};
 use crate::redis::Redis;

@@ -10,8 +10,8 @@ use mlua::{
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Number, Value as Json};
 
-use super::fields::{LongNumber, Text};
-use super::meter::{Meter, meter_of};
+use crate::meter::{Meter, meter_of};
+use crate::text::{LongNumber, Text};
 
 /// Lua's numbers are exact up to here.
 const MAX_EXACT: u64 = 1 << 53;
@@ -30,14 +30,15 @@ impl UserData for LongNumber {
     }
 }
 
-pub(super) fn decode(lua: &Lua, text: &[u8]) -> Result<Value> {
+/// Reads JSON text as a Lua value.
+pub fn decode(lua: &Lua, text: &[u8]) -> Result<Value> {
     let mut reader = serde_json::Deserializer::from_slice(text);
     let value = to_lua(lua, &mut reader)?;
     reader.end().map(|()| value).map_err(not_json)
 }
 
 /// Builds Lua's values as it reads, so that the script's bounds on time and memory hold throughout.
-pub(super) fn to_lua<'d>(lua: &Lua, json: impl Deserializer<'d>) -> Result<Value> {
+pub fn to_lua<'d>(lua: &Lua, json: impl Deserializer<'d>) -> Result<Value> {
     let decoder = Decoder { lua, meter: meter_of(lua)?, failure: Cell::new(None) };
     (&decoder).deserialize(json).map_err(|why| decoder.failure.take().unwrap_or_else(|| not_json(why)))
 }
@@ -128,12 +129,13 @@ impl<'d> Visitor<'d> for &Decoder<'_> {
 }
 
 /// Marks a table, so that it is a list even when it is empty.
-pub(super) fn as_array(lua: &Lua, table: Table) -> Result<Table> {
+pub(crate) fn as_array(lua: &Lua, table: Table) -> Result<Table> {
     table.set_metatable(Some(lua.array_metatable()))?;
     Ok(table)
 }
 
-pub(super) fn encode(lua: &Lua, value: Value) -> Result<String> {
+/// Writes a Lua value as JSON text, with each object's members in order of name.
+pub fn encode(lua: &Lua, value: Value) -> Result<String> {
     Ok(Encoder { array: lua.array_metatable(), room: MAX_SIZE, meter: meter_of(lua)? }
         .convert(value, 0)?
         .to_string())

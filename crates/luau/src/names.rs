@@ -8,43 +8,43 @@ use tree_sitter::{Node, Parser};
 const MAX_DEPTH: usize = 200;
 
 /// An index into `Names::variables`.
-pub(super) type VariableId = usize;
+pub(crate) type VariableId = usize;
 
 #[derive(Default)]
-pub(super) struct Variable<'s> {
-    pub(super) name: &'s str,
-    pub(super) is_global: bool,
+pub(crate) struct Variable<'s> {
+    pub(crate) name: &'s str,
+    pub(crate) is_global: bool,
     /// What is assigned or passed to it: another variable, or `None` for any other value.
-    pub(super) values: Vec<Option<VariableId>>,
-    pub(super) functions: Vec<Function>,
+    pub(crate) values: Vec<Option<VariableId>>,
+    pub(crate) functions: Vec<Function>,
     /// The lines on which it is read.
-    pub(super) reads: Vec<usize>,
+    pub(crate) reads: Vec<usize>,
     /// The arguments of each call of it.
     calls: Vec<Vec<Option<VariableId>>>,
 }
 
-pub(super) struct Function {
-    pub(super) line: usize,
-    pub(super) parameters: Vec<VariableId>,
+pub(crate) struct Function {
+    pub(crate) line: usize,
+    pub(crate) parameters: Vec<VariableId>,
     /// Whether it is declared at the top level, outside any condition.
-    pub(super) is_unconditional: bool,
+    pub(crate) is_unconditional: bool,
 }
 
 /// `owner.name` or `owner:name`.
-pub(super) struct Member<'s> {
-    pub(super) owner: VariableId,
-    pub(super) name: &'s str,
-    pub(super) line: usize,
+pub(crate) struct Member<'s> {
+    pub(crate) owner: VariableId,
+    pub(crate) name: &'s str,
+    pub(crate) line: usize,
     /// Whether it follows a dot and is used as no method can be: compared, indexed, or called without its owner.
-    pub(super) is_used_as_field: bool,
+    pub(crate) is_used_as_field: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Names<'s> {
-    pub(super) variables: Vec<Variable<'s>>,
-    pub(super) members: Vec<Member<'s>>,
+pub(crate) struct Names<'s> {
+    pub(crate) variables: Vec<Variable<'s>>,
+    pub(crate) members: Vec<Member<'s>>,
     /// Whether every assignment has been seen. `_G[name] = …` hides one, and so does text that was not read.
-    pub(super) is_complete: bool,
+    pub(crate) is_complete: bool,
     source: &'s [u8],
     globals: HashMap<&'s str, VariableId>,
     /// The locals in scope, innermost last.
@@ -71,7 +71,7 @@ fn targets(statement: Node<'_>) -> Vec<Node<'_>> {
 }
 
 impl<'s> Names<'s> {
-    pub(super) fn read(source: &'s [u8]) -> Option<Self> {
+    pub(crate) fn read(source: &'s [u8]) -> Option<Self> {
         let mut parser = Parser::new();
         parser.set_language(&tree_sitter_luau::LANGUAGE.into()).ok()?;
         let tree = parser.parse(source, None)?;

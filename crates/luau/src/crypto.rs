@@ -14,11 +14,12 @@ use mlua::{BString, Error, Lua, Result};
 use sha2::Digest;
 use subtle::ConstantTimeEq;
 
-use super::library::{Input, Module};
+use crate::library::Module;
+use crate::text::Input;
 
 const MAX_RANDOM: usize = 1024;
 
-pub(super) fn install(lua: &Lua) -> Result<()> {
+pub(crate) fn install(lua: &Lua) -> Result<()> {
     let module = Module::new(lua, "crypto")?;
     add_hash::<md5::Md5>(&module, "md5")?;
     add_hash::<sha1::Sha1>(&module, "sha1")?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use mlua::{Error, Lua};
 use rustix::time::{ClockId, clock_gettime};
 
-pub(super) const MAX_MEMORY: usize = 64 << 20;
+pub(crate) const MAX_MEMORY: usize = 64 << 20;
 const MAX_CPU: Duration = Duration::from_millis(100);
 /// Of headers, paths and values, which live outside the script's own memory.
 const MAX_WRITTEN: usize = 256 << 10;
@@ -16,16 +16,17 @@ const WRITE_OVERHEAD: usize = 256;
 const READ_EVERY: Duration = Duration::from_millis(5);
 const STEPS_PER_LOOK: u32 = 8;
 
-pub(super) const OUT_OF_MEMORY: &str = "it used more than 64 MB of memory";
+pub(crate) const OUT_OF_MEMORY: &str = "it used more than 64 MB of memory";
 
-/// It carries over the waits of a call.
+/// What a call has used so far, across its waits.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Use {
-    pub(super) cpu: Duration,
+pub(crate) struct Use {
+    pub(crate) cpu: Duration,
     written: usize,
 }
 
-pub(super) struct Meter {
+/// Holds the running call to its bounds.
+pub struct Meter {
     used: Cell<Use>,
     steps: Cell<u32>,
     /// Up to when the call has been charged.
@@ -36,23 +37,24 @@ pub(super) struct Meter {
     passed: Cell<Option<&'static str>>,
 }
 
-pub(super) fn meter_of(lua: &Lua) -> mlua::Result<Rc<Meter>> {
+pub(crate) fn meter_of(lua: &Lua) -> mlua::Result<Rc<Meter>> {
     lua.app_data_ref::<Rc<Meter>>()
         .map(|meter| meter.clone())
         .ok_or_else(|| Error::runtime("the machine has no meter"))
 }
 
-pub(super) fn cpu_time() -> Duration {
+/// How long this thread has run.
+pub fn cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 impl Meter {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let (now, (used, steps, passed)) = (Instant::now(), Default::default());
         Self { used, steps, charged: now.into(), reading: (now, cpu_time()).into(), passed }
     }
 
-    pub(super) fn start(&self, used: Use) {
+    pub(crate) fn start(&self, used: Use) {
         let now = Instant::now();
         self.used.set(used);
         self.charged.set(now);
@@ -62,16 +64,16 @@ impl Meter {
         }
     }
 
-    pub(super) fn stop(&self) -> Use {
+    pub(crate) fn stop(&self) -> Use {
         self.charge();
         self.used.get()
     }
 
-    pub(super) fn passed(&self) -> Option<&'static str> {
+    pub(crate) fn passed(&self) -> Option<&'static str> {
         self.passed.get()
     }
 
-    pub(super) fn pass(&self, bound: &'static str) {
+    pub(crate) fn pass(&self, bound: &'static str) {
         self.passed.set(self.passed.get().or(Some(bound)));
     }
 
@@ -89,14 +91,14 @@ impl Meter {
         }
     }
 
-    /// After work of unknown length.
-    pub(super) fn check(&self) -> mlua::Result<()> {
+    /// Checks the bounds, after work of unknown length.
+    pub(crate) fn check(&self) -> mlua::Result<()> {
         self.charge();
         self.verdict()
     }
 
-    /// After a little work.
-    pub(super) fn step(&self) -> mlua::Result<()> {
+    /// Checks the bounds after a little work, reading the clock only now and then.
+    pub(crate) fn step(&self) -> mlua::Result<()> {
         self.steps.update(|steps| steps.wrapping_add(1));
         if self.steps.get().is_multiple_of(STEPS_PER_LOOK) { self.check() } else { self.verdict() }
     }
@@ -105,7 +107,8 @@ impl Meter {
         self.passed.get().map_or(Ok(()), |bound| Err(Error::runtime(bound)))
     }
 
-    pub(super) fn write(&self, bytes: usize) -> mlua::Result<()> {
+    /// Counts bytes that the script stores outside its own memory.
+    pub fn write(&self, bytes: usize) -> mlua::Result<()> {
         self.used.update(|used| Use { written: used.written + WRITE_OVERHEAD + bytes, ..used });
         if self.used.get().written > MAX_WRITTEN {
             self.pass("it set more than 256 KB of headers and values");

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use mlua::{Function, Lua, Table, Value};
 
 /// A global that a request sets is that request's alone, so that a forgotten `local` shows nobody another's token.
-pub(super) struct Globals {
+pub(crate) struct Globals {
     /// What the script's top level has defined.
     shared: Table,
     /// The metatable of the script's environment, which itself stays empty.
@@ -18,7 +18,7 @@ pub(super) struct Globals {
 
 impl Globals {
     /// Moves what is in `environment` behind it.
-    pub(super) fn take_over(lua: &Lua, environment: &Table, library: Table) -> mlua::Result<Self> {
+    pub(crate) fn take_over(lua: &Lua, environment: &Table, library: Table) -> mlua::Result<Self> {
         let (shared, redirection, own) =
             (inheriting(lua, library)?, lua.create_table()?, Rc::<RefCell<Option<Table>>>::default());
         environment.for_each(|name: Value, value: Value| shared.raw_set(name, value))?;
@@ -47,22 +47,22 @@ impl Globals {
         Ok(Self { shared, redirection, own, read_own })
     }
 
-    pub(super) fn shared(&self) -> &Table {
+    pub(crate) fn shared(&self) -> &Table {
         &self.shared
     }
 
-    pub(super) fn enter(&self, own: Option<Table>) -> mlua::Result<()> {
+    pub(crate) fn enter(&self, own: Option<Table>) -> mlua::Result<()> {
         own.as_ref().map(|_| self.redirection.raw_set("__index", &self.read_own)).transpose()?;
         self.own.replace(own);
         Ok(())
     }
 
-    pub(super) fn leave(&self) -> mlua::Result<Option<Table>> {
+    pub(crate) fn leave(&self) -> mlua::Result<Option<Table>> {
         self.own.take().map(|own| self.redirection.raw_set("__index", &self.shared).map(|()| own)).transpose()
     }
 }
 
-pub(super) fn inheriting(lua: &Lua, parent: Table) -> mlua::Result<Table> {
+pub(crate) fn inheriting(lua: &Lua, parent: Table) -> mlua::Result<Table> {
     let table = lua.create_table()?;
     table.set_metatable(Some(lua.create_table_from([("__index", parent)])?))?;
     Ok(table)

@@ -10,12 +10,9 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
-use http::header::CONTENT_LENGTH;
 use tokio::sync::oneshot;
 use tokio::task::{spawn_local, yield_now};
 use tokio::time::{Instant, sleep_until};
-
-use crate::message::{Failure, Request, customer_address};
 
 const SLICE: Duration = Duration::from_millis(10);
 /// The same for all of a worker's scripts together.
@@ -35,7 +32,7 @@ thread_local! {
 }
 
 /// One script's queue on one worker.
-pub(super) struct Turns {
+pub struct Turns {
     /// Since the worker last attended to other work.
     spent: Cell<Duration>,
     rests_until: Cell<Instant>,
@@ -46,11 +43,18 @@ pub(super) struct Turns {
     halved_at: Cell<Instant>,
 }
 
+/// How far a request has come in its script. Those that have begun go first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Progress {
+pub enum Progress {
+    /// Part of the script has run.
     Begun,
+    /// None of it has run.
     New,
 }
+
+/// The queue was full, or the wait too long.
+#[derive(Debug)]
+pub struct NoTurn;
 
 /// What decides a request's place in the queue.
 #[derive(Clone, Copy)]
@@ -64,19 +68,12 @@ struct Ticket {
 impl Ticket {
     fn new(client: IpAddr, size: usize, progress: Progress) -> Self {
         let wait = if progress == Progress::New { MAX_WAIT } else { MAX_WAIT_ONCE_BEGUN };
-        Self { client: customer_address(client), size, progress, deadline: Instant::now() + wait }
+        Self { client, size, progress, deadline: Instant::now() + wait }
     }
 }
 
-/// What a script costs mostly grows with its input, and nothing else tells apart callers that share an address.
-fn size_of_input(request: &Request) -> usize {
-    let head: usize = request.headers().values().map(|value| value.len()).sum();
-    let body = request.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    (head + request.path().len() + request.query().map_or(0, str::len)).saturating_add(body.unwrap_or(0))
-}
-
-impl Turns {
-    pub(super) fn new() -> Self {
+impl Default for Turns {
+    fn default() -> Self {
         Self {
             spent: Cell::default(),
             rests_until: Instant::now().into(),
@@ -86,20 +83,29 @@ impl Turns {
             halved_at: Instant::now().into(),
         }
     }
+}
 
+impl Turns {
     /// Once this returns, the caller runs the script without awaiting anything, and then charges the time.
-    pub(super) async fn wait(self: &Rc<Self>, request: &Request, progress: Progress) -> Result<(), Failure> {
+    /// `caller` gives the client's address and the size of its input, and is asked only if there is a queue.
+    pub async fn wait(
+        self: &Rc<Self>,
+        progress: Progress,
+        caller: impl FnOnce() -> (IpAddr, usize),
+    ) -> Result<(), NoTurn> {
         if self.is_free() {
             return Ok(());
         }
-        Box::pin(self.queue(Ticket::new(request.client_ip(), size_of_input(request), progress))).await
+        let (client, size) = caller();
+        Box::pin(self.queue(Ticket::new(client, size, progress))).await
     }
 
-    pub(super) fn charge(&self, client: IpAddr, time: Duration) {
+    /// Counts time that the script has run for a client.
+    pub fn charge(&self, client: impl FnOnce() -> IpAddr, time: Duration) {
         self.spent.update(|spent| spent + time);
         SPENT_BY_ALL.set(SPENT_BY_ALL.get() + time);
         if time >= LEAST_REMEMBERED {
-            *self.used_by_client.borrow_mut().entry(customer_address(client)).or_default() += time;
+            *self.used_by_client.borrow_mut().entry(client()).or_default() += time;
         }
         // A request crosses its worker several times, and should not meet a long hook each time.
         if time > SLICE {
@@ -115,7 +121,7 @@ impl Turns {
         self.spent.get() < SLICE && SPENT_BY_ALL.get() < SLICE_OF_ALL
     }
 
-    async fn queue(self: &Rc<Self>, ticket: Ticket) -> Result<(), Failure> {
+    async fn queue(self: &Rc<Self>, ticket: Ticket) -> Result<(), NoTurn> {
         loop {
             if self.waiting.borrow().len() >= MAX_WAITING {
                 self.put_in_order();
@@ -126,7 +132,7 @@ impl Turns {
             if !self.is_queueing.replace(true) {
                 spawn_local(self.clone().hand_out());
             }
-            woken.await.map_err(|_| Failure::Overloaded)?;
+            woken.await.map_err(|_| NoTurn)?;
             // Those that were woken ahead of this one may have used the slice up.
             if self.has_time() {
                 return Ok(());
@@ -194,7 +200,7 @@ mod tests {
             if !turns.is_free() {
                 turns.queue(Ticket::new(client, size, Progress::New)).await.ok()?;
             }
-            turns.charge(client, cost);
+            turns.charge(|| client, cost);
             Some(began.elapsed())
         })
     }
@@ -204,7 +210,7 @@ mod tests {
         for (flood, addresses) in [(200, 1), (2000, 1), (2000, 2000), (MAX_WAITING as u32 + 500, 3)] {
             let case = async {
                 let (turns, other_script, began) =
-                    (Rc::new(Turns::new()), Rc::new(Turns::new()), Instant::now());
+                    (Rc::new(Turns::default()), Rc::new(Turns::default()), Instant::now());
                 let flood: Vec<_> =
                     (0..flood).map(|each| call(&turns, each % addresses, 7000, LONG)).collect();
                 sleep(10 * LONG).await;
@@ -228,7 +234,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn short_hooks_are_all_served_with_no_rest() {
         let case = async {
-            let turns = Rc::new(Turns::new());
+            let turns = Rc::new(Turns::default());
             for cost in [SHORT, SLICE / 3] {
                 for request in (0..600).map(|each| call(&turns, each % 7, 300, cost)).collect::<Vec<_>>() {
                     assert_eq!(request.await.unwrap(), Some(Duration::ZERO));
@@ -243,7 +249,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn many_scripts_together_also_give_way() {
         let case = async {
-            let calls: Vec<_> = (0..50).map(|_| call(&Rc::new(Turns::new()), 0, 0, LONG)).collect();
+            let calls: Vec<_> = (0..50).map(|_| call(&Rc::new(Turns::default()), 0, 0, LONG)).collect();
             spawn_local(async {}).await.unwrap();
             assert!(calls.iter().filter(|call| call.is_finished()).count() < 10);
             for call in calls {

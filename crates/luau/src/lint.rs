@@ -2,36 +2,41 @@
 //! would silently never happen.
 
 use mlua::{Table, Value};
-use tollgate_config::nearest;
 
-use super::names::{Member, Names, Variable, VariableId};
+use crate::names::{Member, Names, Variable, VariableId};
 
-pub(super) const HOOKS: [&str; 2] = ["on_request", "on_response"];
+pub(crate) const HOOKS: [&str; 2] = ["on_request", "on_response"];
 /// How many assignments and calls a value is followed through.
 const MAX_STEPS: usize = 8;
 
+/// Picks the known name that a misspelt one was meant to be.
+pub type Nearest = for<'a> fn(&str, &[&'a str]) -> Option<&'a str>;
+
 /// What the gateway gives a script.
-pub(super) struct Provided<'a> {
-    pub(super) library: &'a Table,
-    pub(super) request: &'a Table,
-    pub(super) response: &'a Table,
+pub(crate) struct Provided<'a> {
+    pub(crate) library: &'a Table,
+    pub(crate) request: &'a Table,
+    pub(crate) response: &'a Table,
     /// The globals, as the script's top level left them.
-    pub(super) defined: &'a Table,
+    pub(crate) defined: &'a Table,
 }
 
 /// One of the gateway's tables, and its name.
 type Known<'a> = (&'a str, Table);
 
 /// Each with its line, in order.
-pub(super) fn mistakes(source: &[u8], provided: &Provided<'_>) -> Vec<(usize, String)> {
+pub(crate) fn mistakes(source: &[u8], provided: &Provided<'_>, nearest: Nearest) -> Vec<(usize, String)> {
     let Some(names) = Names::read(source) else { return Vec::new() };
-    let mut found: Vec<_> = names.variables.iter().filter_map(idle_hook).collect();
+    let mut found: Vec<_> =
+        names.variables.iter().filter_map(|variable| idle_hook(variable, nearest)).collect();
     if names.is_complete {
         let tables = tables_held(&names, provided);
-        found
-            .extend(names.variables.iter().filter_map(|variable| unknown_global(variable, &names, provided)));
-        found
-            .extend(names.members.iter().filter_map(|each| wrong_member(each, tables[each.owner].as_ref()?)));
+        found.extend(
+            names.variables.iter().filter_map(|variable| unknown_global(variable, &names, provided, nearest)),
+        );
+        found.extend(
+            names.members.iter().filter_map(|each| wrong_member(each, tables[each.owner].as_ref()?, nearest)),
+        );
     }
     found.sort();
     found.dedup();
@@ -46,12 +51,12 @@ fn keys(table: &Table) -> Vec<String> {
     table.pairs::<String, Value>().flatten().map(|(key, _)| key).collect()
 }
 
-fn guess<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    nearest(name, known).map(|near| format!("; did you mean {near}?")).unwrap_or_default()
+fn guess<'a>(name: &str, known: impl IntoIterator<Item = &'a str>, nearest: Nearest) -> String {
+    nearest(name, &Vec::from_iter(known)).map(|near| format!("; did you mean {near}?")).unwrap_or_default()
 }
 
 /// A function that is named like a hook, and that neither the gateway nor the script calls.
-fn idle_hook(variable: &Variable<'_>) -> Option<(usize, String)> {
+fn idle_hook(variable: &Variable<'_>, nearest: Nearest) -> Option<(usize, String)> {
     let Variable { name, is_global, functions, reads, .. } = variable;
     let line = functions.first().filter(|_| reads.is_empty())?.line;
     if HOOKS.contains(name) && *is_global {
@@ -63,7 +68,7 @@ fn idle_hook(variable: &Variable<'_>) -> Option<(usize, String)> {
     let names_an_event = name
         .strip_prefix("on")
         .is_some_and(|rest| rest.starts_with(|next: char| next == '_' || next.is_uppercase()));
-    (names_an_event || nearest(name, HOOKS).is_some() || HOOKS.iter().any(|hook| name.ends_with(hook)))
+    (names_an_event || nearest(name, &HOOKS).is_some() || HOOKS.iter().any(|hook| name.ends_with(hook)))
         .then(|| (line, format!("{name} never runs, since the hooks are on_request and on_response")))
 }
 
@@ -71,21 +76,26 @@ fn unknown_global(
     variable: &Variable<'_>,
     names: &Names<'_>,
     provided: &Provided<'_>,
+    nearest: Nearest,
 ) -> Option<(usize, String)> {
     let Variable { name, is_global, values, reads, .. } = variable;
     let line = *reads.first().filter(|_| *is_global && values.is_empty() && !has(provided.defined, name))?;
     let library = keys(provided.library);
     let own = names.variables.iter().map(|other| other.name).filter(|other| other != name);
-    let guess = guess(name, own.chain(library.iter().map(String::as_str)));
+    let guess = guess(name, own.chain(library.iter().map(String::as_str)), nearest);
     Some((line, format!("{name} is not defined here{guess}")))
 }
 
-fn wrong_member(member: &Member<'_>, (owner, table): &Known<'_>) -> Option<(usize, String)> {
+fn wrong_member(
+    member: &Member<'_>,
+    (owner, table): &Known<'_>,
+    nearest: Nearest,
+) -> Option<(usize, String)> {
     let Member { name, line, is_used_as_field, .. } = *member;
     if !has(table, name) {
         return Some((
             line,
-            format!("{owner} has no {name}{}", guess(name, keys(table).iter().map(String::as_str))),
+            format!("{owner} has no {name}{}", guess(name, keys(table).iter().map(String::as_str), nearest)),
         ));
     }
     (is_used_as_field && ["request", "response"].contains(owner))

@@ -1,0 +1,44 @@
+//! Lua's values as text.
+
+use mlua::{Error, FromLua, Lua, Result, Value};
+use serde_json::Number;
+
+/// Nothing interrupts a library's functions, so their input is bounded.
+const MAX_INPUT: usize = 4 << 20;
+
+/// A whole number that Lua's own would round, such as an id of 19 digits.
+pub(crate) struct LongNumber(pub(crate) Number);
+
+/// A string, or a number or boolean written as one.
+pub struct Text(pub Vec<u8>);
+
+impl FromLua for Text {
+    fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
+        let kind = if value.is_null() { "json.null" } else { value.type_name() };
+        let text = match value {
+            Value::Boolean(flag) => Some(flag.to_string().into()),
+            Value::UserData(number) => Some(number.borrow::<LongNumber>()?.0.to_string().into()),
+            other => lua.coerce_string(other)?.map(|text| text.as_bytes().to_vec()),
+        };
+        text.map(Self).ok_or_else(|| Error::runtime(format!("text is needed, and this is {kind}")))
+    }
+}
+
+/// [`Text`] of a bounded size.
+pub struct Input(pub Vec<u8>);
+
+impl FromLua for Input {
+    fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
+        let Text(bytes) = Text::from_lua(value, lua)?;
+        if bytes.len() > MAX_INPUT {
+            Err(Error::runtime("a function takes at most 4 MB"))
+        } else {
+            Ok(Self(bytes))
+        }
+    }
+}
+
+/// A client's text must not begin a line of the log.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
