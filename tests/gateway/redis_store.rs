@@ -53,7 +53,7 @@ fn under_load(nodes: &[Tollgate], fault: impl FnOnce(&dyn Fn())) -> usize {
                 while !is_over.load(Relaxed) {
                     assert_eq!(node.get("/many?key=load").status(), 200);
                     calls.fetch_add(1, Relaxed);
-                    std::thread::sleep(Duration::from_millis(5));
+                    let_time_pass(Duration::from_millis(5));
                 }
             });
         }

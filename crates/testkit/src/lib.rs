@@ -56,10 +56,30 @@ pub fn signal(process: &Child, signal: Signal) {
 
 /// Polls until `check` holds, and panics if it does not within the time.
 #[track_caller]
-pub fn eventually(what: &str, within: Duration, mut check: impl FnMut() -> bool) {
+pub fn eventually(what: &str, within: Duration, check: impl FnMut() -> bool) {
+    eventually_every(Duration::from_millis(10), what, within, check);
+}
+
+/// As [`eventually`], for a check that is costly, or that would disturb what it looks at if it came more often.
+#[track_caller]
+pub fn eventually_every(interval: Duration, what: &str, within: Duration, mut check: impl FnMut() -> bool) {
     let deadline = Instant::now() + within;
     while !check() {
         assert!(Instant::now() < deadline, "not within {within:?}: {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(interval);
+    }
+}
+
+/// For a test whose input is real time: a slow peer, an idle connection or a client's pace.
+///
+/// It never stands for something that should have happened by then. Wait for that with [`eventually`].
+pub fn let_time_pass(time: Duration) {
+    std::thread::sleep(time);
+}
+
+/// For the thread of a peer that keeps its connection and never goes on.
+pub fn hang() -> ! {
+    loop {
+        std::thread::park();
     }
 }

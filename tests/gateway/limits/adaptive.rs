@@ -75,7 +75,7 @@ fn an_upstream_that_queues_lowers_the_limit_and_an_override_can_fix_it() {
     let worker = std::sync::Mutex::new(());
     let upstream = scripted(move |_, stream| {
         let _alone = worker.lock().unwrap();
-        std::thread::sleep(std::time::Duration::from_millis(10));
+        let_time_pass(std::time::Duration::from_millis(10));
         stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").is_ok()
     });
     let node = Node::start(&format!(

@@ -127,8 +127,7 @@ fn a_killed_nodes_slots_come_back_and_a_live_request_keeps_its_own() {
     upstream.await_requests(3);
     drop(doomed);
     assert_eq!(survivor.get("/a").status(), 429);
-    eventually("both slots are free", PATIENCE, || {
-        std::thread::sleep(Duration::from_millis(100));
+    eventually_every(Duration::from_millis(100), "both slots are free", PATIENCE, || {
         let reply = survivor.get("/a").send();
         assert!(left(&reply) < 2, "the live request lost its slot");
         reply.status == 200 && left(&reply) == 1

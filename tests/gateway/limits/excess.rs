@@ -29,7 +29,7 @@ fn a_retry_after_the_stated_time_passes() {
         let refused =
             std::iter::repeat_with(|| gateway.get("/a").send()).find(|reply| reply.status == 429).unwrap();
         assert_eq!(refused.header("retry-after"), "1");
-        std::thread::sleep(Duration::from_secs(1));
+        let_time_pass(Duration::from_secs(1));
         assert_eq!(gateway.get("/a").status(), 200);
     });
 }

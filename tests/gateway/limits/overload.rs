@@ -81,8 +81,7 @@ fn under_cpu_load_marked_requests_go_first_and_shedding_stops_with_the_load() {
         eventually("others are shed too", PATIENCE, || statuses(&gateway) == [503, 503]);
         is_loaded.store(false, Relaxed);
     });
-    eventually("nothing is shed", PATIENCE, || {
-        std::thread::sleep(std::time::Duration::from_millis(300));
+    eventually_every(std::time::Duration::from_millis(300), "nothing is shed", PATIENCE, || {
         statuses(&gateway) == [200, 200]
     });
 }

@@ -108,7 +108,7 @@ fn a_request_on_a_small_plan_does_not_renew_a_large_plans_bucket() {
         let gold = gateway.get("/a").header("plan", "gold");
         assert_eq!((gold.passes(4), gateway.get("/a").status()), (4, 200));
         // The small plan's bucket is full again after 10 ms.
-        std::thread::sleep(std::time::Duration::from_millis(50));
+        let_time_pass(std::time::Duration::from_millis(50));
         assert_eq!(gold.passes(5), 0);
     });
 }

@@ -89,7 +89,7 @@ fn a_pause_loses_no_byte_and_never_turns_a_body_into_a_request() {
     ]
     .map(|start| Wire::open(gateway.port, start));
     assert_eq!([whole.status(), split.status(), uploading.status()], [200; 3]);
-    std::thread::sleep(PAUSE);
+    let_time_pass(PAUSE);
     whole.send(format!("GET /a HTTP/1.1\r\nHost: a\r\nX-Long: {}\r\n\r\n", "x".repeat(20_000)));
     split.send("TP/1.1\r\nHost: a\r\n\r\n");
     uploading.send(format!("{hidden}{GET}"));
@@ -117,8 +117,7 @@ fn an_upstream_that_answers_and_stops_reading_does_not_hold_the_upload() {
     let url = scripted(|_, stream| {
         let _ = stream.get_mut().write_all(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n");
         let _ = stream.get_mut().shutdown(std::net::Shutdown::Write);
-        std::thread::sleep(2 * PATIENCE);
-        false
+        hang()
     });
     let gateway = Tollgate::start(&route_to(&url, ""));
     let mut client = std::net::TcpStream::connect(("127.0.0.1", gateway.port)).unwrap();

@@ -98,6 +98,6 @@ fn a_pause_between_events_is_not_taken_for_a_slow_reader_over_http2() {
             text.extend(client.read(&mut body).unwrap().unwrap());
         }
         assert_eq!(text, format!("data: {event}\n\n").as_bytes());
-        std::thread::sleep(std::time::Duration::from_millis(300));
+        let_time_pass(std::time::Duration::from_millis(300));
     }
 }

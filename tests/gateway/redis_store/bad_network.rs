@@ -1,7 +1,6 @@
 //! Three gateways on default settings, with a relay that delays, stalls or cuts their way to Redis.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::sleep;
 use std::time::Duration;
 
 use tollgate_testkit::Relay;
@@ -16,7 +15,7 @@ tollgate.limits:
   slots: {concurrency: 20}\n";
 
 struct Fleet {
-    nodes: [Tollgate; 3],
+    nodes: [Node; 3],
     relay: Relay,
     _servers: (Redis, Upstream),
 }
@@ -28,11 +27,17 @@ impl Fleet {
         let filters =
             [("quota", "Limit=quota"), ("ledger", "Limit=ledger"), ("inside", "'Limit=ledger,rate,slots'")];
         let store = format!("spring.data.redis: {{host: 127.0.0.1, port: {}}}\n", relay.port());
-        let nodes =
-            [(); 3].map(|()| Tollgate::start(&[LIMITS, &store, &routes(&upstream, &filters)].concat()));
-        // Nodes see each other within 3 s.
-        sleep(Duration::from_secs(3));
+        let nodes = [(); 3].map(|()| Node::start(&[LIMITS, &store, &routes(&upstream, &filters)].concat()));
+        nodes.iter().for_each(|node| node.await_metric("tollgate_store_nodes 3"));
         Self { nodes, relay, _servers: (redis, upstream) }
+    }
+
+    /// Waits until every node has Redis again, and has written all that it decided alone.
+    fn await_recovery(&self) {
+        for node in &self.nodes {
+            node.await_metric("tollgate_store_degraded 0");
+            node.await_metric("tollgate_store_unwritten_buckets 0");
+        }
     }
 
     /// What a route's tightest limit has left after one more request.
@@ -51,7 +56,7 @@ impl Fleet {
                 _ => (client % 3, "/quota?key=a", 50, 50),
             };
             let call = |_| {
-                sleep(Duration::from_millis(pause));
+                let_time_pass(Duration::from_millis(pause));
                 self.nodes[node].get(target).status()
             };
             let statuses: Vec<_> = (0..count).map(call).collect();
@@ -66,7 +71,7 @@ impl Fleet {
             "{quota} of a quota of 300, {inside} of 100 in the limit"
         );
         assert!(self.nodes[0].log().contains("did not answer within the timeout"));
-        sleep(Duration::from_secs(1));
+        self.await_recovery();
         assert_eq!(self.remaining(1, "/ledger"), 1_000_000 - inside - 1);
     }
 }
@@ -74,7 +79,7 @@ impl Fleet {
 fn repeat_until(is_over: &AtomicBool, step: impl Fn()) -> Vec<u16> {
     while !is_over.load(Relaxed) {
         step();
-        sleep(Duration::from_millis(700));
+        let_time_pass(Duration::from_millis(700));
     }
     Vec::new()
 }
@@ -88,7 +93,7 @@ fn limits_hold_under_jitter_around_the_timeout() {
 fn limits_hold_through_short_stalls() {
     Fleet::start().holds_its_limits(|relay| {
         relay.stall(true);
-        sleep(Duration::from_millis(300));
+        let_time_pass(Duration::from_millis(300));
         relay.stall(false);
     });
 }
@@ -102,7 +107,9 @@ fn each_outage_gives_a_node_its_share_of_what_was_left() {
         let passed = fleet.nodes[0].get("/quota?key=a").passes(120);
         assert!((left / 3 - 1..=left / 3 + 1).contains(&passed), "{passed} of {left}");
         fleet.relay.cut(false);
-        sleep(Duration::from_secs(2));
+        fleet.await_recovery();
+        // For this long after an outage, a node that has spent its share keeps to it.
+        let_time_pass(Duration::from_secs(1));
         assert_eq!(fleet.remaining(1, "/quota?key=a"), left - passed - 1);
         left = fleet.remaining(0, "/quota?key=a");
     }
@@ -114,7 +121,7 @@ fn a_client_that_kept_to_its_rate_through_an_outage_owes_nothing() {
     fleet.relay.cut(true);
     for node in fleet.nodes.iter().cycle().take(75) {
         assert_eq!(node.get("/inside?key=steady").status(), 200);
-        sleep(Duration::from_millis(66));
+        let_time_pass(Duration::from_millis(66));
     }
     fleet.relay.cut(false);
     eventually("Redis is back", PATIENCE, || {

@@ -1,7 +1,5 @@
 //! A lone Redis that fails.
 
-use std::time::{Duration, Instant};
-
 use super::{charged, passes_when_shared, start, under_load};
 use crate::support::*;
 
@@ -56,10 +54,9 @@ fn a_wrong_password_is_named_once_and_not_shown() {
 #[test]
 fn in_an_outage_nodes_share_the_limit_and_a_drained_client_stays_drained() {
     let (redis, upstream) = (Redis::start(), Upstream::start());
-    let (nodes, started) = ([(); 3].map(|()| start(&upstream, &at(redis.port(), ""))), Instant::now());
+    let nodes = [(); 3].map(|()| Node::of(start(&upstream, &at(redis.port(), "tollgate.admin.port: 0"))));
     assert_eq!(nodes.each_ref().map(|node| node.get("/few?key=drained").passes(7)), [6, 0, 0]);
-    // Nodes see each other within 3 s.
-    std::thread::sleep(Duration::from_secs(3).saturating_sub(started.elapsed()));
+    nodes.iter().for_each(|node| node.await_metric("tollgate_store_nodes 3"));
     redis.kill();
     assert_eq!(nodes.each_ref().map(|node| node.get("/few?key=new").passes(7)), [2, 2, 2]);
     assert_eq!(nodes.each_ref().map(|node| node.get("/few?key=drained").passes(2)), [0, 0, 0]);

@@ -36,8 +36,7 @@ fn one_that_resets_an_upload_that_the_upstream_does_not_read_frees_its_slot() {
     for answer in ["", "HTTP/1.1 200 OK\r\n\r\n", "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n"] {
         let url = scripted(move |_, stream| {
             stream.get_mut().write_all(answer.as_bytes()).unwrap();
-            std::thread::sleep(2 * PATIENCE);
-            false
+            hang()
         });
         let node = Node::start(&(route_to(&url, "Limit=one") + ONE_SLOT));
         let mut client = wire::dial(node.port);

@@ -125,8 +125,7 @@ fn cost_of_each(yaml: &str, stall: impl Fn(&mut TcpStream)) -> u64 {
     };
     let settled = || {
         let mut last = 0;
-        eventually("its memory has settled", PATIENCE, || {
-            std::thread::sleep(Duration::from_millis(300));
+        eventually_every(Duration::from_millis(300), "its memory has settled", PATIENCE, || {
             std::mem::replace(&mut last, memory(&gateway, "VmRSS")) >= last
         });
         last

@@ -64,7 +64,7 @@ fn a_slow_upstream_is_not_held_against_the_client() {
     let gateway = bounded(&upstream.url(), "idle-timeout: 50ms, write-timeout: 50ms");
     let mut wire = Wire::open(gateway.port, "GET /a HTTP/1.1\r\nHost: a\r\nX-Hold: 1\r\n\r\n");
     upstream.await_requests(1);
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    let_time_pass(std::time::Duration::from_secs(1));
     upstream.release(1);
     assert_eq!(wire.status(), 200);
 }

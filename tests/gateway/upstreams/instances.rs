@@ -160,7 +160,7 @@ fn posts_that_come_seldom_to_each_worker_reuse_its_connection() {
     let gateway = Tollgate::start(&(route_to(&url, "") + "tollgate.workers: 4"));
     for _ in 0..3 {
         assert_eq!(gateway.call("POST", "/a").passes(4), 4);
-        std::thread::sleep(Duration::from_millis(600));
+        let_time_pass(Duration::from_millis(600));
     }
     assert_eq!(connections.load(SeqCst), 4);
 }

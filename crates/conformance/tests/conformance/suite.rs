@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::thread::sleep;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tollgate_testkit::{Redis, free_port};
@@ -108,7 +107,7 @@ impl Stage {
 
     /// The upstreams' addresses are written `${upstream}` and `${other}`, in requests and in facts.
     fn observe(&self, gateway: &Gateway, case: &Case) -> Facts {
-        sleep(case.pause);
+        tollgate_testkit::let_time_pass(case.pause);
         let names =
             || self.upstreams.addresses.iter().map(|(name, address)| (format!("${{{name}}}"), address));
         let mut request = case.request.clone();
@@ -130,10 +129,10 @@ pub(crate) fn within_one_second<T>(redis: &Redis, mut play: impl FnMut() -> T) -
     let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
     for _ in 0..30 {
         // Long enough for Tollgate to forget the refusals of the try before.
-        sleep(Duration::from_millis(300));
+        tollgate_testkit::let_time_pass(Duration::from_millis(300));
         redis.query::<()>(&["FLUSHALL"]);
         if now().subsec_millis() > 700 {
-            sleep(Duration::from_millis(300));
+            tollgate_testkit::let_time_pass(Duration::from_millis(300));
         }
         let (second, result) = (now().as_secs(), play());
         if now().as_secs() == second {

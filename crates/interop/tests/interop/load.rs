@@ -66,6 +66,6 @@ fn keep_asking(port: u16, path: &str, state: &State) {
         let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
         stream.read_exact(&mut vec![0; length.parse().unwrap()]).unwrap();
         state.answered.fetch_add(1, Relaxed);
-        thread::sleep(Duration::from_millis(10));
+        tollgate_testkit::let_time_pass(Duration::from_millis(10));
     }
 }

@@ -50,9 +50,8 @@ impl Process {
     }
 
     pub(crate) fn wait_until(&mut self, what: &str, mut check: impl FnMut() -> bool) {
-        tollgate_testkit::eventually(what, PATIENCE, || {
+        tollgate_testkit::eventually_every(Duration::from_millis(60), what, PATIENCE, || {
             assert!(self.child.try_wait().unwrap().is_none(), "it stopped before {what}");
-            std::thread::sleep(Duration::from_millis(50));
             check()
         });
     }

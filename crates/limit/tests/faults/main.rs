@@ -109,11 +109,9 @@ impl Node {
 
     #[track_caller]
     fn await_fault(&self, text: &str) {
-        let deadline = tokio::time::Instant::now() + PATIENCE / 2;
-        while !self.0.status().fault.is_some_and(|fault| fault.contains(text)) {
-            assert!(tokio::time::Instant::now() < deadline, "no {text:?} in {:?}", self.0.status());
-            std::thread::sleep(Duration::from_millis(5));
-        }
+        eventually(&format!("the fault says {text:?}"), PATIENCE / 2, || {
+            self.0.status().fault.is_some_and(|fault| fault.contains(text))
+        });
     }
 }
 

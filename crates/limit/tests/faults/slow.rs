@@ -27,7 +27,7 @@ fn a_call_whose_reply_is_lost_counts_once() {
                 relay.stall(true)
             }
             eventually("a call is on its way", PATIENCE, || node.0.status().calls > calls);
-            std::thread::sleep(Duration::from_millis(50));
+            tollgate_testkit::let_time_pass(Duration::from_millis(50));
             relay.cut(true);
             relay.stall(false);
             node.await_fault("cannot be reached");
@@ -75,7 +75,7 @@ fn a_claim_that_is_cancelled_on_its_way_costs_nothing() {
         if let Some(admission) = take.as_mut().now_or_never() {
             admission.into_receipts().for_each(|receipt| receipt.refund());
         }
-        std::thread::sleep(Duration::from_micros(micros));
+        tollgate_testkit::let_time_pass(Duration::from_micros(micros));
     }
     eventually("nothing stays charged", PATIENCE, || {
         node.charged("key") == 0 && node.remaining(&work, "key") == Some(1)
@@ -93,7 +93,7 @@ fn a_worker_that_stalls_holds_up_no_other_and_blames_nobody() {
     let load = Load::start(std::slice::from_ref(&node), "key");
     let stall = async {
         tokio::task::yield_now().await;
-        std::thread::sleep(crate::TIMEOUT + Duration::from_millis(500));
+        tollgate_testkit::let_time_pass(crate::TIMEOUT + Duration::from_millis(500));
     };
     let (admission, ()) = runtime.block_on(async { tokio::join!(worker.take(&claims), stall) });
     let (passed, failed) = load.stop();
