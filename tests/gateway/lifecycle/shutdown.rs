@@ -54,7 +54,7 @@ fn a_request_that_was_sent_but_not_yet_accepted_is_served() {
 #[test]
 fn what_outlasts_the_deadline_or_a_second_interrupt_is_cut_off_and_returns_its_slot() {
     let redis = Redis::start();
-    let yaml = route_to(&streams::echoing_sockets(), "Limit=one") + ONE_SLOT + &redis_yaml(&redis);
+    let yaml = route_to(&echoing_sockets(), "Limit=one") + ONE_SLOT + &redis_yaml(&redis);
     let other = Tollgate::start(&yaml);
     let held_slots = || redis.keys().iter().filter(|key| key.contains("one")).count();
     for (deadline, signals) in [

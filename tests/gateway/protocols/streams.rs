@@ -7,16 +7,6 @@ use super::http2_client::Http2;
 use super::wire::{GET, UPGRADE, Wire};
 use super::*;
 
-/// Accepts any upgrade, and sends back every byte.
-pub(super) fn echoing_sockets() -> String {
-    scripted(|_, stream| {
-        let mut writer = stream.get_ref().try_clone().unwrap();
-        let head = b"HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n";
-        let _ = writer.write_all(head).and_then(|()| std::io::copy(stream, &mut writer));
-        false
-    })
-}
-
 /// Sends each text that it is given as an event.
 fn event_source() -> (String, mpsc::Sender<&'static str>) {
     let (sender, events) = mpsc::channel();

@@ -159,7 +159,7 @@ fn an_upstream_with_another_name_is_refused() {
 fn client_certificates_are_demanded_and_presented_and_carry_a_websocket() {
     let own = Certificates::generate();
     let demanding = format!("{}, client-auth: need, trust-certificate: {:?}", pem_keys(&own), own.ca());
-    let inner = Tollgate::start(&serving(&streams::echoing_sockets(), &demanding));
+    let inner = Tollgate::start(&serving(&echoing_sockets(), &demanding));
     assert_eq!(status(&inner, &own), 0);
     let outer = Tollgate::start(&format!(
         "{}spring.cloud.gateway.httpclient.ssl.ssl-bundle: inner

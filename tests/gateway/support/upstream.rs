@@ -145,3 +145,13 @@ pub(crate) fn endless() -> String {
         std::io::copy(&mut response, stream.get_mut()).is_ok()
     })
 }
+
+/// Accepts any upgrade, and sends back every byte.
+pub(crate) fn echoing_sockets() -> String {
+    scripted(|_, stream| {
+        let mut writer = stream.get_ref().try_clone().unwrap();
+        let head = b"HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n";
+        let _ = writer.write_all(head).and_then(|()| std::io::copy(stream, &mut writer));
+        false
+    })
+}
