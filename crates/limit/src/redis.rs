@@ -9,7 +9,9 @@ mod key;
 mod link;
 mod options;
 mod probe;
+mod router;
 mod script;
+mod sentinel;
 #[cfg(test)]
 mod twin_tests;
 

@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures_util::FutureExt;
 use redis::aio::MultiplexedConnection;
-use redis::{Cmd, RedisError, Value};
+use redis::{Cmd, FromRedisValue, RedisError, Value};
 
-use super::errors::is_reply;
+use super::errors::{is_read_only, is_reply};
+use super::options::Address;
 
 pub(super) struct Connection {
+    pub(super) address: Address,
     server: MultiplexedConnection,
     /// For each of the scripts, whether it has run here, so that a miss after that means a flush.
     pub(super) has_run: [AtomicBool; 3],
@@ -22,23 +24,22 @@ pub(super) enum SendError {
     Failed(RedisError),
 }
 
-impl From<RedisError> for SendError {
-    fn from(error: RedisError) -> Self {
-        Self::Failed(error)
-    }
-}
-
 impl Connection {
-    pub(super) fn new(server: MultiplexedConnection) -> Self {
-        Self { server, has_run: Default::default(), is_closed: AtomicBool::new(false) }
+    pub(super) fn new(address: Address, server: MultiplexedConnection) -> Self {
+        Self { address, server, has_run: Default::default(), is_closed: AtomicBool::new(false) }
     }
 
     pub(super) fn is_closed(&self) -> bool {
         self.is_closed.load(Ordering::Relaxed)
     }
 
+    /// Keeps it from being chosen again. Calls that are on it go on.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
+    }
+
     /// `asking` admits the command to a Cluster slot that the server is importing.
-    pub(super) async fn send(&self, command: &Cmd, asking: bool) -> Result<Vec<Vec<u8>>, SendError> {
+    pub(super) async fn send<T: FromRedisValue>(&self, command: &Cmd, asking: bool) -> Result<T, SendError> {
         let mut reply = pin!(async {
             let mut server = self.server.clone();
             if !asking {
@@ -47,16 +48,19 @@ impl Connection {
             let mut pipeline = redis::pipe();
             pipeline.ignore_errors().cmd("ASKING").add_command(command.clone());
             let (_, reply): (Value, Value) = pipeline.query_async(&mut server).await?;
-            Ok(redis::from_redis_value(reply.extract_error()?)?)
+            Ok::<T, RedisError>(redis::from_redis_value(reply.extract_error()?)?)
         });
         // Only a connection whose task has ended fails without waiting.
         let result = match reply.as_mut().now_or_never() {
             Some(Err(error)) if error.is_connection_dropped() => Err(SendError::Closed),
-            Some(result) => Ok(result?),
-            None => Ok(reply.await?),
+            Some(result) => result.map_err(SendError::Failed),
+            None => reply.await.map_err(SendError::Failed),
         };
-        if result.is_err() && !matches!(&result, Err(SendError::Failed(error)) if is_reply(error)) {
-            self.is_closed.store(true, Ordering::Relaxed);
+        match &result {
+            Ok(_) => {}
+            // A replica stays one, while a new connection to the same name may lead to the master.
+            Err(SendError::Failed(error)) if is_reply(error) && !is_read_only(error) => {}
+            Err(_) => self.close(),
         }
         result
     }

@@ -1,15 +1,17 @@
 //! Turns options into connections.
 
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::select_ok;
 use redis::aio::MultiplexedConnection;
+use redis::io::AsyncDNSResolver;
 use redis::io::tcp::TcpSettings;
 use redis::io::tcp::socket2::TcpKeepalive;
 use redis::{
     AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo,
-    RedisConnectionInfo, RedisResult, TlsCertificates,
+    RedisConnectionInfo, RedisFuture, RedisResult, TlsCertificates,
 };
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -88,16 +90,21 @@ impl Dialler {
         Client::build_with_tls(info, TlsCertificates { client_tls, root_cert: tls.roots })
     }
 
+    /// With `ip`, the address's host is only the name that the certificate must bear.
     async fn log_in(
         &self,
         address: &Address,
+        ip: Option<IpAddr>,
         credentials: &Credentials,
         database: u32,
     ) -> RedisResult<MultiplexedConnection> {
         // A call has no timeout, because its late reply is still wanted.
-        let config = AsyncConnectionConfig::new()
+        let mut config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(self.options.connect_timeout))
             .set_response_timeout(None);
+        if let Some(ip) = ip {
+            config = config.set_dns_resolver(ResolveTo(ip));
+        }
         let open = async |credentials| {
             let client = self.client(address, credentials, database)?;
             client.get_multiplexed_async_connection_with_config(&config).await
@@ -115,26 +122,44 @@ impl Dialler {
     }
 
     pub(super) async fn server(&self, address: &Address) -> RedisResult<MultiplexedConnection> {
+        let RedisOptions { credentials, database, .. } = &self.options;
+        let Topology::Cluster(seeds) = self.topology() else {
+            return self.log_in(address, None, credentials, *database).await;
+        };
         // As in Spring, a Cluster ignores the database: it has only one.
-        let database =
-            if matches!(self.topology(), Topology::Cluster(_)) { 0 } else { self.options.database };
-        self.log_in(address, &self.options.credentials, database).await
+        let mut result = self.log_in(address, None, credentials, 0).await;
+        // Nodes often announce IP addresses, while their certificate bears the name that clients are given.
+        let Ok(ip) = address.0.parse() else { return result };
+        for (name, _) in seeds.iter().filter(|(host, _)| host.parse::<IpAddr>().is_err()) {
+            if !result.as_ref().is_err_and(|error| error.to_string().contains("invalid peer certificate")) {
+                break;
+            }
+            result = self.log_in(&(name.clone(), address.1), Some(ip), credentials, 0).await;
+        }
+        result
+    }
+
+    pub(super) async fn sentinel(&self, address: &Address) -> Result<MultiplexedConnection, Fault> {
+        self.log_in(address, None, &self.options.sentinel_credentials, 0)
+            .await
+            .map_err(|error| classify(&error))
     }
 
     /// The one command that Sentinel's documented user for clients may always run.
+    pub(super) async fn ask_for_master(
+        sentinel: &mut MultiplexedConnection,
+        master: &str,
+    ) -> Result<Address, Fault> {
+        let question = redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(master).take();
+        match question.query_async::<Option<Address>>(sentinel).await.map_err(|error| classify(&error)) {
+            Err(Fault::Permission) => Err(Fault::SentinelPermission),
+            answer => answer?.ok_or(Fault::NoMaster),
+        }
+    }
+
     pub(super) async fn ask_sentinels(&self, master: &str, sentinels: &[Address]) -> Result<Address, Fault> {
         self.first_answer(sentinels, |sentinel| async move {
-            let connection = self.log_in(&sentinel, &self.options.sentinel_credentials, 0).await;
-            let mut connection = connection.map_err(|error| classify(&error))?;
-            let question = redis::cmd("SENTINEL").arg("get-master-addr-by-name").arg(master).take();
-            match question
-                .query_async::<Option<Address>>(&mut connection)
-                .await
-                .map_err(|error| classify(&error))
-            {
-                Err(Fault::Permission) => Err(Fault::SentinelPermission),
-                answer => answer?.ok_or(Fault::NoMaster),
-            }
+            Self::ask_for_master(&mut self.sentinel(&sentinel).await?, master).await
         })
         .await
     }
@@ -158,5 +183,20 @@ impl Dialler {
             }));
         }
         select_ok(questions).await.map(|(answer, _)| answer)
+    }
+}
+
+/// Gives this address for any name.
+struct ResolveTo(IpAddr);
+
+impl AsyncDNSResolver for ResolveTo {
+    fn resolve<'a, 'b: 'a>(
+        &'a self,
+        _: &'b str,
+        port: u16,
+    ) -> RedisFuture<'a, Box<dyn Iterator<Item = SocketAddr> + Send + 'a>> {
+        Box::pin(async move {
+            Ok(Box::new(std::iter::once(SocketAddr::new(self.0, port))) as Box<dyn Iterator<Item = _> + Send>)
+        })
     }
 }

@@ -4,6 +4,7 @@
 
 mod access;
 mod cluster;
+mod commands;
 mod outages;
 mod sentinel;
 mod shards;

@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::PathBuf;
 
-use tollgate_limit::{Claim, OnFailure, Outcome, RedisOptions, RedisTls};
-use tollgate_testkit::{Certificates, Redis, free_port};
+use tollgate_limit::{Claim, OnFailure, Outcome, RedisCommands, RedisOptions, RedisTls};
+use tollgate_testkit::{Certificates, Redis, eventually, free_port};
 
-use crate::{Node, loopback, quota};
+use crate::commands::increment;
+use crate::{Node, PATIENCE, loopback, quota};
 
 /// A server whose password is "admin", and the port on which it speaks TLS.
 fn server(files: &Certificates, more: &[&str]) -> (Redis, u16) {
@@ -80,4 +81,24 @@ fn a_cluster_is_reached_through_tls() {
     redis::cmd("CLUSTER").arg("ADDSLOTS").arg(slots).exec(&mut redis.connection()).unwrap();
     add_user(&redis, "+cluster|slots +asking +ping +readonly");
     works_with_the_right_login_only(RedisOptions::cluster(loopback(vec![port])), &files);
+}
+
+#[test]
+fn a_cluster_that_announces_addresses_is_verified_against_the_seeds_name() {
+    let files = Certificates::generate();
+    // The certificate is for localhost and 127.0.0.1.
+    let clustered =
+        "--cluster-enabled yes --tls-cluster yes --cluster-announce-ip 127.0.0.2 --bind 127.0.0.1 127.0.0.2";
+    let (redis, port) = server(&files, &clustered.split(' ').collect::<Vec<_>>());
+    let slots: Vec<u16> = (0..16_384).collect();
+    redis::cmd("CLUSTER").arg("ADDSLOTS").arg(slots).exec(&mut redis.connection()).unwrap();
+    let through = |seed: &str| {
+        RedisOptions::cluster([(seed.into(), port)])
+            .tls(known_to(&files, trusting(&files)))
+            .login(None, "admin")
+    };
+    assert_eq!(Node::strict(through("localhost")).passes(&quota(3), "key", 9), 3);
+    let commands = RedisCommands::new(through("localhost")).unwrap();
+    eventually("a command runs", PATIENCE, || increment(&commands, "count").is_ok());
+    Node::new(through("127.0.0.1"), OnFailure::Deny).await_fault("certificate");
 }
