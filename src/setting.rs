@@ -8,12 +8,16 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
+pub(crate) use tollgate_config::setting::{
+    Choice, Convert, Declarations, Defaulted, Flag, Form, Number, Setting, Size, Time,
+};
 use tollgate_config::{Call, Node, Origin, Problem, Properties, Value};
 
 use self::missing::Missing;
 pub(crate) use self::state::NamedState;
 pub(crate) use self::values::{
-    duration, flag, list_with_warning, parse_listen_address, parse_network, parse_status, parse_zone,
+    ListenAddress, Status, Zone, duration, flag, list_with_warning, parse_listen_address, parse_network,
+    parse_status, parse_zone,
 };
 
 pub(crate) const SPRING_JWT: &str = "spring.security.oauth2.resourceserver.jwt";

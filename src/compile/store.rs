@@ -8,7 +8,7 @@ use tollgate_config::Problem;
 use tollgate_limit::{OnFailure, RedisOptions, Store, StoreBuilder, StoreError};
 
 use crate::limit::Layout;
-use crate::limit::fields::store_failure::read_on_failure;
+use crate::limit::fields::store_failure::ON_STORE_FAILURE;
 use crate::node::process::store::StoreWatch;
 use crate::redis::{prefix, read_options, section};
 use crate::routing::access_log::LogClock;
@@ -51,7 +51,7 @@ impl StoreSettings {
                 .get("memory.max-buckets")
                 .value()
                 .and_then(|most| most.number(1..=1_000_000_000)),
-            on_failure: read_on_failure(own).unwrap_or(OnFailure::Local),
+            on_failure: ON_STORE_FAILURE.read(own),
         }
     }
 

@@ -1,13 +1,14 @@
 //! A limit's fields. Each field, or family of fields, has one module that reads, checks, describes and applies it.
 
 use tollgate_config::Node;
+use tollgate_config::setting::Kind;
 use tollgate_limit::{Claim, Limit};
 
 use super::{Ask, Caller, Charge, RequestLimit};
 use crate::key::Key;
 use crate::message::Failure;
 use crate::predicate::PredicateReader;
-use crate::setting::Context;
+use crate::setting::{Context, Declarations, Setting};
 
 pub(crate) mod algorithm;
 pub(crate) mod auto;
@@ -49,8 +50,8 @@ impl Written<'_, '_> {
     }
 
     /// One template, or a list of them.
-    fn template(&self, key: &str) -> Option<Key> {
-        let node = self.node.get(key);
+    fn template(&self, setting: &Setting<impl Kind>) -> Option<Key> {
+        let node = setting.node(self.node);
         let template = Key::read(&node)?;
         if let Some(origin) = node.origin().filter(|_| template.reads_claims()) {
             self.context.require_tokens(origin, &node.name());
@@ -61,6 +62,9 @@ impl Written<'_, '_> {
 
 /// A field has only the methods that it needs. They are listed in the order in which they run.
 trait Field: Clone + Default {
+    /// The settings that it reads, for the schema and the reference.
+    const SETTINGS: Declarations;
+
     /// Whether `tollgate.request-rate-limiter` has it too, as a default for Spring's limiters.
     const IS_INHERITED: bool = false;
 
@@ -100,6 +104,10 @@ trait Field: Clone + Default {
     fn record(&self, _charge: &Charge) {}
 }
 
+const fn inherited<F: Field>() -> Declarations {
+    if F::IS_INHERITED { F::SETTINGS } else { &[] }
+}
+
 /// Makes `Definition`, and has each of its steps call every field in turn. The calls are static, so a method that a
 /// field leaves out costs a request nothing.
 macro_rules! definition {
@@ -111,6 +119,9 @@ macro_rules! definition {
         }
 
         impl Definition {
+            pub(crate) const SETTINGS: Declarations = &[$(&<$field>::SETTINGS),*];
+            pub(crate) const INHERITED_SETTINGS: Declarations = &[$(&inherited::<$field>()),*];
+
             /// `None` if it cannot work, which has been reported.
             pub(crate) fn read(written: &Written<'_, '_>) -> Option<Self> {
                 $(let $name = <$field as Field>::read(written);)*

@@ -9,7 +9,7 @@ use tollgate_limit::Window;
 
 use super::fields::InvalidNumbers;
 use super::fields::algorithm::AlgorithmKind;
-use super::fields::excess::{DEFAULT_WAIT, MAX_WAIT, OverLimit};
+use super::fields::excess::{LONGEST_WAIT, MAX_WAIT, OVER_LIMIT, OverLimit};
 use super::fields::numbers::Numbers;
 use super::{Definition, Policy, RequestLimit, TierChoice};
 
@@ -103,22 +103,23 @@ impl Terms {
 
     fn over_limit(&self, definition: &Definition) -> Result<Option<OverLimit>, String> {
         let own = definition.excess.0.clone();
-        let wait = if let Some(OverLimit::Queue(wait)) = own { wait } else { DEFAULT_WAIT };
+        let wait = if let Some(OverLimit::Queue(wait)) = own { wait } else { MAX_WAIT.default };
         let mut choices = vec![OverLimit::Reject, OverLimit::Queue(wait), OverLimit::Mark, OverLimit::Shadow];
         if definition.numbers.is_bytes() {
             choices = vec![OverLimit::Reject, OverLimit::Shadow];
         }
         choices.extend(own.clone().filter(|own| matches!(own, OverLimit::Fallback(_))));
         let choices: Vec<_> = choices.into_iter().map(|choice| (choice.name(), choice)).collect();
-        let chosen = self.read(|node| {
-            node.get("over-limit").value().map_or(Some(own), |word| word.choice(&choices).map(Some))
-        })?;
+        let chosen = self
+            .read(|node| OVER_LIMIT.value(node).map_or(Some(own), |word| word.choice(&choices).map(Some)))?;
         let wait = self.read(|node| {
-            node.get("max-wait").value().map_or(Some(None), |wait| wait.positive_duration().map(Some))
+            MAX_WAIT.value(node).map_or(Some(None), |wait| wait.positive_duration().map(Some))
         })?;
         match (chosen, wait) {
             (chosen, None) => Ok(chosen),
-            (Some(OverLimit::Queue(_)), Some(wait)) if wait <= MAX_WAIT => Ok(Some(OverLimit::Queue(wait))),
+            (Some(OverLimit::Queue(_)), Some(wait)) if wait <= LONGEST_WAIT => {
+                Ok(Some(OverLimit::Queue(wait)))
+            }
             _ => Err("max-wait is for a limit that queues, and is at most 1h".into()),
         }
     }

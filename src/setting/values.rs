@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use http::StatusCode;
 use ipnet::IpNet;
-use tollgate_config::Node;
+use jiff::tz::TimeZone;
+use tollgate_config::setting::{Convert, Form, Kind};
+use tollgate_config::{Node, Value};
 
 /// Spring's names that are not the status's reason phrase.
 const OTHER_NAMES: [(&str, u16); 12] = [
@@ -67,7 +69,70 @@ pub(crate) fn parse_network(text: &str) -> Result<IpNet, String> {
     network.map_err(|_| "write an address or a range, such as 10.0.0.0/8".into())
 }
 
-pub(crate) fn parse_zone(text: &str) -> Result<jiff::tz::TimeZone, &'static str> {
+pub(crate) fn parse_zone(text: &str) -> Result<TimeZone, &'static str> {
     let parsed = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(text);
     parsed.map_err(|_| "write a zone such as Asia/Shanghai or UTC, or an offset such as +08:00")
+}
+
+/// An HTTP status.
+pub(crate) struct Status;
+
+impl Kind for Status {
+    type Value = StatusCode;
+
+    fn forms(&self) -> Vec<Form> {
+        vec![Form::Status]
+    }
+
+    fn show(&self, value: &StatusCode) -> String {
+        value.as_str().into()
+    }
+}
+
+impl Convert for Status {
+    fn convert(&self, value: &Value<'_>) -> Option<StatusCode> {
+        value.convert(parse_status)
+    }
+}
+
+/// An address to listen on.
+pub(crate) struct ListenAddress;
+
+impl Kind for ListenAddress {
+    type Value = IpAddr;
+
+    fn forms(&self) -> Vec<Form> {
+        vec![Form::Text]
+    }
+
+    fn show(&self, value: &IpAddr) -> String {
+        value.to_string()
+    }
+}
+
+impl Convert for ListenAddress {
+    fn convert(&self, value: &Value<'_>) -> Option<IpAddr> {
+        value.convert(parse_listen_address)
+    }
+}
+
+/// A time zone or an offset.
+pub(crate) struct Zone;
+
+impl Kind for Zone {
+    type Value = TimeZone;
+
+    fn forms(&self) -> Vec<Form> {
+        vec![Form::Text]
+    }
+
+    fn show(&self, value: &TimeZone) -> String {
+        value.iana_name().unwrap_or_default().into()
+    }
+}
+
+impl Convert for Zone {
+    fn convert(&self, value: &Value<'_>) -> Option<TimeZone> {
+        value.convert(parse_zone)
+    }
 }

@@ -4,7 +4,19 @@ use std::fmt;
 
 use sha2::{Digest, Sha256};
 
+use crate::setting::{Choice, Convert, Defaulted, Flag, Form, Setting};
 use crate::{Node, Properties, Value, profiles_match};
+
+const PROFILE: Setting<Form> = Setting::new("profile", Form::Text, "An expression of profiles");
+const SETTING: Setting<Form> = Setting::new("setting", Form::Text, "The name of a setting");
+const IS: Setting<Choice<Test>> =
+    Setting::new("is", Choice(TESTS), "What is asked of the setting").also(Form::Text);
+const TESTS: &[(&str, Test)] = &NAMED_TESTS;
+const EQUALS: Setting<Form> =
+    Setting::new("equals", Form::Text, "The text that the code compares the setting with");
+const DIGEST: Setting<Form> = Setting::new("digest", Form::Text, "A digest of the setting's value");
+const IF_MISSING: Defaulted<Flag> =
+    Setting::new("if-missing", Flag, "The outcome where nothing sets it").or(false);
 
 /// Something that is true or false of a configuration. It holds no value of any setting.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -64,6 +76,16 @@ impl Test {
 }
 
 impl Condition {
+    /// The list in `tollgate.project`.
+    pub const ASSUMED: Setting<Form> = Setting::new(
+        "assumed",
+        Form::List(&Form::Group(&[&PROFILE, &SETTING, &IS, &EQUALS, &DIGEST, &IF_MISSING, &Self::HOLDS])),
+        "The conditions on which the import's verdicts rested. Each must come out the same here",
+    );
+    /// What an item of that list has beside its condition.
+    pub const HOLDS: Setting<Flag> =
+        Setting::new("holds", Flag, "The outcome at the import. Every item needs it");
+
     /// `None` for a malformed expression of profiles. Asking does not count as reading a setting.
     pub fn holds(&self, properties: &Properties) -> Option<bool> {
         match self {
@@ -93,15 +115,17 @@ impl Condition {
 
     /// Reads a map of its [`fields`](Self::fields). `None` if they make no condition.
     pub fn read(node: &Node<'_>) -> Option<Self> {
-        let text = |field| node.get(field).value().map(|value| value.text().to_owned());
-        if let Some(expression) = text("profile") {
+        let text = |setting: Setting<Form>| setting.value(node).map(|value| value.text().to_owned());
+        if let Some(expression) = text(PROFILE) {
             return Some(Self::Profile(expression));
         }
-        let named = || node.get("is").value()?.choice(&NAMED_TESTS);
+        let named = || IS.read(node);
         Some(Self::Setting {
-            name: text("setting")?,
-            test: text("equals").map(Test::Equals).or(text("digest").map(Test::Digest)).or_else(named)?,
-            if_missing: node.get("if-missing").value().map_or(Some(false), |flag| flag.boolean())?,
+            name: text(SETTING)?,
+            test: text(EQUALS).map(Test::Equals).or(text(DIGEST).map(Test::Digest)).or_else(named)?,
+            if_missing: IF_MISSING
+                .value(node)
+                .map_or(Some(IF_MISSING.default), |flag| IF_MISSING.kind.convert(&flag))?,
         })
     }
 

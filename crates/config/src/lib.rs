@@ -17,6 +17,7 @@ mod node;
 mod placeholder;
 mod problem;
 mod properties;
+pub mod setting;
 mod sources;
 mod value;
 

@@ -100,6 +100,11 @@ impl<'a> Node<'a> {
         self.properties
     }
 
+    /// The names that readers have looked for here, as long as something here is unread.
+    pub fn asked_for(&self) -> Vec<String> {
+        self.asked.borrow().iter().cloned().collect()
+    }
+
     /// Whether anything is set here or below.
     pub fn exists(&self) -> bool {
         !self.members.is_empty()

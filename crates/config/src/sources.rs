@@ -16,6 +16,8 @@ use loader::Loader;
 pub use profiles::profiles_match;
 use project::Project;
 
+pub use self::project::PROJECT;
+
 const MAX_FILE_SIZE: u64 = 16 << 20;
 const MAX_PROPERTIES: usize = 500_000;
 

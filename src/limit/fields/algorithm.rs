@@ -7,7 +7,19 @@ use tollgate_limit::{Algorithm, Rate, Window};
 
 use super::numbers::Numbers;
 use super::{Definition, Field, InvalidNumbers, Written};
-use crate::setting::parse_zone;
+use crate::setting::{Choice, Declarations, Defaulted, Setting, Zone};
+
+const ALGORITHM: Defaulted<Choice<AlgorithmKind>> =
+    Setting::new("algorithm", Choice(ALGORITHMS), "How requests are counted").or(AlgorithmKind::TokenBucket);
+const ALGORITHMS: &[(&str, AlgorithmKind)] = &[
+    ("token-bucket", AlgorithmKind::TokenBucket),
+    ("leaky-bucket", AlgorithmKind::LeakyBucket),
+    ("sliding-window", AlgorithmKind::SlidingWindow),
+    ("fixed-window", AlgorithmKind::FixedWindow(TimeZone::UTC)),
+];
+const ZONE: Defaulted<Zone> = Setting::new("zone", Zone, "Whose clock a fixed window follows")
+    .examples(&["Asia/Shanghai", "+08:00"])
+    .or(TimeZone::UTC);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) enum AlgorithmKind {
@@ -23,20 +35,19 @@ pub(crate) enum AlgorithmKind {
 }
 
 impl Field for AlgorithmKind {
+    const SETTINGS: Declarations = &[&ALGORITHM, &ZONE];
+
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        let zone = node.get("zone").value().and_then(|zone| zone.convert(parse_zone));
-        let choices = [
-            ("token-bucket", Self::TokenBucket),
-            ("leaky-bucket", Self::LeakyBucket),
-            ("sliding-window", Self::SlidingWindow),
-            ("fixed-window", Self::FixedWindow(zone.unwrap_or(TimeZone::UTC))),
-        ];
-        Some(node.get("algorithm").value().and_then(|word| word.choice(&choices)).unwrap_or_default())
+        let zone = ZONE.read(node);
+        Some(match ALGORITHM.read(node) {
+            Self::FixedWindow(_) => Self::FixedWindow(zone),
+            other => other,
+        })
     }
 
     fn check(&self, _: &Definition, written: &Written<'_, '_>) {
         if !self.is_fixed_window() {
-            written.report_idle(&["zone"], "only a fixed-window follows the clock");
+            written.report_idle(&[ZONE.key], "only a fixed-window follows the clock");
         }
     }
 }

@@ -8,10 +8,31 @@ use tollgate_config::Node;
 use tollgate_limit::Limit;
 
 pub(in crate::limit) use self::governor::{Governor, InFlight, class_of};
-use super::numbers::{MAX_SLOTS, Numbers};
+use super::key::KEY;
+use super::numbers::{CONCURRENCY, MAX_SLOTS, Numbers};
+use super::overrides::OVERRIDES;
+use super::plans::PLANS;
 use super::{Definition, Field, InvalidNumbers, Written};
+use crate::setting::{Convert, Declarations, Defaulted, Form, Number, Setting};
 
-const BOUNDS: [&str; 2] = ["min-concurrency", "max-concurrency"];
+const WORD: &str = "auto";
+const AUTO: Setting<Form> = Setting::new(
+    CONCURRENCY.key,
+    Form::Word(WORD),
+    "With `auto`, each node finds the number from the upstream's latency",
+);
+const LEAST: Defaulted<Number<u64>> = Setting::new(
+    "min-concurrency",
+    Number(1, MAX_SLOTS),
+    "The least that `concurrency: auto` allows on each node",
+)
+.or(2);
+const MOST: Defaulted<Number<u64>> = Setting::new(
+    "max-concurrency",
+    Number(1, MAX_SLOTS),
+    "The most that `concurrency: auto` allows on each node",
+)
+.or(1000);
 
 #[derive(Clone, Default)]
 pub(crate) struct Auto(Option<Search>);
@@ -25,7 +46,7 @@ struct Search {
 
 impl Auto {
     pub(super) fn is_written(node: &Node<'_>) -> bool {
-        node.get("concurrency").value().is_some_and(|word| word.text().trim().eq_ignore_ascii_case("auto"))
+        AUTO.value(node).is_some_and(|word| word.text().trim().eq_ignore_ascii_case(WORD))
     }
 
     /// `None` where an override has fixed the concurrency.
@@ -41,16 +62,19 @@ impl Definition {
 }
 
 impl Field for Auto {
+    const SETTINGS: Declarations = &[&AUTO, &LEAST, &MOST];
+
     fn read(Written { node, context, .. }: &Written<'_, '_>) -> Option<Self> {
-        let bounds = BOUNDS.map(|key| node.get(key).value());
+        let (least, most) = (LEAST.value(node), MOST.value(node));
         if !Self::is_written(node) {
             return Some(Self(None));
         }
-        let [least, most] = bounds.map(|slots| slots?.number(1..=MAX_SLOTS));
-        let most = most.unwrap_or(least.unwrap_or(0).max(1000));
-        let least = least.unwrap_or(most.min(2));
+        let least = least.and_then(|slots| LEAST.kind.convert(&slots));
+        let most = most.and_then(|slots| MOST.kind.convert(&slots));
+        let most = most.unwrap_or(least.unwrap_or(0).max(MOST.default));
+        let least = least.unwrap_or(most.min(LEAST.default));
         if least > most {
-            node.get("min-concurrency").error("min-concurrency is above max-concurrency", "swap them");
+            LEAST.node(node).error("min-concurrency is above max-concurrency", "swap them");
         }
         let governor =
             context.state.get(&format!("{} {least} {most}", node.name()), || Governor::new(least, most));
@@ -59,9 +83,11 @@ impl Field for Auto {
 
     fn check(&self, _: &Definition, written: &Written<'_, '_>) {
         if self.0.is_none() {
-            return written.report_idle(&BOUNDS, "concurrency is not `auto`");
+            return written.report_idle(&[LEAST.key, MOST.key], "concurrency is not `auto`");
         }
-        for key in ["key", "plans", "overrides"].into_iter().filter(|&key| written.node.get(key).exists()) {
+        for key in
+            [KEY.key, PLANS.key, OVERRIDES.key].into_iter().filter(|&key| written.node.get(key).exists())
+        {
             let help = "it finds the capacity of one upstream; declare a limit for each upstream";
             written.node.get(key).error(format!("a limit with `concurrency: auto` takes no {key}"), help);
         }

@@ -9,6 +9,12 @@ use super::{Definition, Field, Written};
 use crate::key::{Key, Part, Source, Template};
 use crate::limit::Charge;
 use crate::limit::rate::{Period, WrittenRate};
+use crate::setting::{Convert, Declarations, Form, Setting, Time};
+
+const BAN: Setting<Form> =
+    Setting::new("ban", Form::Group(&[&AFTER, &FOR]), "Blocks a key that is refused too often");
+const AFTER: Setting<Form> = Setting::new("after", Form::Text, "So many refusals").examples(&["5/min"]);
+const FOR: Setting<Time> = Setting::new("for", Time::Positive, "How long the key is blocked");
 
 const LONGEST_BAN: Duration = Duration::from_secs(3650 * 86_400);
 
@@ -23,7 +29,7 @@ pub(crate) struct BanRule {
 
 impl BanRule {
     fn read(node: &Node<'_>) -> Option<Self> {
-        let (after, lasts) = (node.get("after").value(), node.get("for").value());
+        let (after, lasts) = (AFTER.value(node), FOR.value(node));
         if node.exists() && (after.is_none() || lasts.is_none()) {
             node.error("a ban needs `after` and `for`", "write `ban: {after: 5/min, for: 1h}`");
         }
@@ -31,7 +37,7 @@ impl BanRule {
             rate if rate.tokens == 0 || rate.is_bytes => Err("write a number of refusals, such as 5/min"),
             rate => Ok(Rate { tokens: rate.tokens, period: rate.period() }),
         })?;
-        Some(Self { after, lasts: lasts?.positive_duration()?.min(LONGEST_BAN) })
+        Some(Self { after, lasts: FOR.kind.convert(&lasts?)?.min(LONGEST_BAN) })
     }
 
     /// A window that has room for one refusal fewer than earn a ban, so that the last one does not fit.
@@ -50,8 +56,10 @@ fn is_own(template: &Template) -> bool {
 }
 
 impl Field for Ban {
+    const SETTINGS: Declarations = &[&BAN];
+
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        Some(Self(BanRule::read(&written.node.get("ban"))))
+        Some(Self(BanRule::read(&BAN.node(written.node))))
     }
 
     fn check(&self, limit: &Definition, Written { node, .. }: &Written<'_, '_>) {
@@ -59,7 +67,7 @@ impl Field for Ban {
             return;
         }
         let (ban, templates) =
-            (node.get("ban"), limit.key.template.as_ref().map(Key::templates).unwrap_or_default());
+            (BAN.node(node), limit.key.template.as_ref().map(Key::templates).unwrap_or_default());
         if templates.is_empty() || templates.iter().any(|template| template.sources().next().is_none()) {
             ban.error(
                 "a ban needs a key, or it would block everyone at once",

@@ -8,6 +8,10 @@ use super::{Definition, Field, Written};
 use crate::java_regex::surely;
 use crate::message::Request;
 use crate::predicate::{Conditions, Role};
+use crate::setting::{Declarations, Form, Setting};
+
+const WHEN: Setting<Form> = Setting::new("when", Form::Calls(&[]), "Predicates that must all hold");
+const UNLESS: Setting<Form> = Setting::new("unless", Form::Calls(&[]), "Predicates of which none may hold");
 
 #[derive(Clone, Default)]
 pub(crate) struct Selection {
@@ -32,14 +36,15 @@ impl Selection {
 }
 
 impl Field for Selection {
+    const SETTINGS: Declarations = &[&WHEN, &UNLESS];
     const IS_INHERITED: bool = true;
 
     fn read(Written { node, predicates, .. }: &Written<'_, '_>) -> Option<Self> {
-        let read = |key: &str, role| {
-            let calls: Vec<_> = node.get(key).list().iter().filter_map(Call::read).collect();
+        let read = |setting: Setting<Form>, role| {
+            let calls: Vec<_> = setting.node(node).list().iter().filter_map(Call::read).collect();
             (!calls.is_empty()).then(|| Arc::new(Conditions::read(&calls, predicates, role)))
         };
-        Some(Self { when: read("when", Role::When), unless: read("unless", Role::Unless) })
+        Some(Self { when: read(WHEN, Role::When), unless: read(UNLESS, Role::Unless) })
     }
 
     fn inherit(&mut self, defaults: &Self) {

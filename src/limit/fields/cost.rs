@@ -6,6 +6,14 @@ use super::{Definition, Field, Written};
 use crate::key::{Key, Part, Template};
 use crate::limit::{Ask, Caller, RequestLimit, StatedCost};
 use crate::message::Failure;
+use crate::setting::{Convert, Declarations, Defaulted, Form, Number, Setting};
+
+pub(super) const COST: Defaulted<Number<u64>> =
+    Setting::new("cost", Number(0, MAX_TOKENS), "The tokens that a request takes")
+        .also(Form::Templates)
+        .or(1);
+const MIN_COST: Defaulted<Number<u64>> =
+    Setting::new("min-cost", Number(0, MAX_TOKENS), "A floor under the estimate that a template gives").or(0);
 
 #[derive(Clone)]
 pub(crate) enum Cost {
@@ -15,7 +23,7 @@ pub(crate) enum Cost {
 
 impl Default for Cost {
     fn default() -> Self {
-        Self::Fixed(1)
+        Self::Fixed(COST.default)
     }
 }
 
@@ -40,30 +48,30 @@ pub(super) fn parse_cost(text: &str) -> Option<u64> {
 }
 
 impl Field for Cost {
+    const SETTINGS: Declarations = &[&COST, &MIN_COST];
+
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        let least = written.node.get("min-cost").value().and_then(|cost| cost.number(0..=MAX_TOKENS));
-        let cost = match written.node.get("cost").value().filter(|cost| !cost.text().contains('{')) {
-            Some(cost) => cost.number(0..=MAX_TOKENS).map(Self::Fixed),
-            None => written
-                .template("cost")
-                .map(|template| Self::Template { template, least: least.unwrap_or(0) }),
+        let least = MIN_COST.read(written.node);
+        let cost = match COST.value(written.node).filter(|cost| !cost.text().contains('{')) {
+            Some(cost) => COST.kind.convert(&cost).map(Self::Fixed),
+            None => written.template(&COST).map(|template| Self::Template { template, least }),
         };
         Some(cost.unwrap_or_default())
     }
 
     fn check(&self, limit: &Definition, written: &Written<'_, '_>) {
         if limit.numbers.concurrency.is_some() {
-            written.report_idle(&["cost"], "a request in flight holds exactly one slot");
+            written.report_idle(&[COST.key], "a request in flight holds exactly one slot");
         }
         let Some(template) = self.template() else {
-            return written.report_idle(&["min-cost"], "the cost is no template");
+            return written.report_idle(&[MIN_COST.key], "the cost is no template");
         };
         let is_digit = |character: char| character.is_ascii_digit() || character == ' ';
         let is_other = |part: &Part| matches!(part, Part::Text(text) if !text.chars().all(is_digit));
         if template.templates().iter().flat_map(Template::parts).any(is_other) {
             let help =
                 "a template does no arithmetic; work the cost out in a script, and write {script.NAME}";
-            written.node.get("cost").error("this cost can never be a whole number", help);
+            COST.node(written.node).error("this cost can never be a whole number", help);
         }
     }
 
@@ -84,7 +92,7 @@ impl Field for Cost {
                 cost
             }
             (None, Self::Template { template, least }) => {
-                let cost = caller.fill(template)?.map_or(Some(1), |text| parse_cost(&text));
+                let cost = caller.fill(template)?.map_or(Some(COST.default), |text| parse_cost(&text));
                 cost.ok_or(Failure::BadRequest("the request's cost is not a whole number"))?.max(*least)
             }
         };

@@ -8,10 +8,26 @@ use tollgate_limit::Claim;
 use super::{Definition, Field, Written};
 use crate::limit::Ask;
 use crate::limit::rate::Period;
-use crate::setting::Context;
+use crate::setting::{Choice, Context, Convert, Declarations, Defaulted, Form, Setting, Time};
 
-pub(in crate::limit) const DEFAULT_WAIT: Duration = Duration::from_secs(1);
-pub(in crate::limit) const MAX_WAIT: Duration = Duration::from_secs(3600);
+pub(in crate::limit) const OVER_LIMIT: Defaulted<Choice<OverLimit>> =
+    Setting::new("over-limit", Choice(CHOICES), "What becomes of the excess").or(OverLimit::Reject);
+const CHOICES: &[(&str, OverLimit)] = &[
+    ("reject", OverLimit::Reject),
+    ("queue", OverLimit::Queue(MAX_WAIT.default)),
+    ("mark", OverLimit::Mark),
+    ("fallback", OverLimit::Fallback(String::new())),
+    ("shadow", OverLimit::Shadow),
+];
+pub(in crate::limit) const MAX_WAIT: Defaulted<Time> = Setting::new(
+    "max-wait",
+    Time::UpTo(LONGEST_WAIT, "a request waits at most 1h"),
+    "The longest wait in the queue",
+)
+.or(Duration::from_secs(1));
+pub(in crate::limit) const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const FALLBACK_URI: Setting<Form> =
+    Setting::new("fallback-uri", Form::Text, "Where the excess goes").examples(&["forward:/busy"]);
 
 #[derive(Clone, Default)]
 pub(crate) struct Excess(pub(crate) Option<OverLimit>);
@@ -51,11 +67,13 @@ impl Excess {
 
 impl Definition {
     pub(crate) fn over_limit(&self) -> &OverLimit {
-        self.excess.0.as_ref().unwrap_or(&OverLimit::Reject)
+        const UNLESS_SET: &OverLimit = &OVER_LIMIT.default;
+        self.excess.0.as_ref().unwrap_or(UNLESS_SET)
     }
 }
 
 impl Field for Excess {
+    const SETTINGS: Declarations = &[&OVER_LIMIT, &MAX_WAIT, &FALLBACK_URI];
     const IS_INHERITED: bool = true;
 
     fn read(Written { node, context, .. }: &Written<'_, '_>) -> Option<Self> {
@@ -89,25 +107,15 @@ impl Field for Excess {
 
 fn read_over_limit(node: &Node<'_>, context: &Context<'_>) -> Option<OverLimit> {
     let [word, mut max_wait, mut fallback] =
-        ["over-limit", "max-wait", "fallback-uri"].map(|name| node.get(name).value());
-    let choices = [
-        ("reject", OverLimit::Reject),
-        ("queue", OverLimit::Queue(DEFAULT_WAIT)),
-        ("mark", OverLimit::Mark),
-        ("fallback", OverLimit::Fallback(String::new())),
-        ("shadow", OverLimit::Shadow),
-    ];
+        [OVER_LIMIT.value(node), MAX_WAIT.value(node), FALLBACK_URI.value(node)];
     let mut chosen = match &word {
-        Some(word) => Some(word.choice(&choices)?),
+        Some(word) => Some(OVER_LIMIT.kind.convert(word)?),
         None => None,
     };
     match &mut chosen {
         Some(OverLimit::Queue(wait)) => {
             if let Some(value) = max_wait.take() {
-                let given = value.positive_duration()?;
-                *wait = value.convert(|_| {
-                    if given <= MAX_WAIT { Ok(given) } else { Err("a request waits at most 1h") }
-                })?;
+                *wait = MAX_WAIT.kind.convert(&value)?;
             }
         }
         Some(OverLimit::Fallback(path)) => match fallback.take() {

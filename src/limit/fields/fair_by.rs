@@ -7,13 +7,22 @@ use super::{Definition, Field, InvalidNumbers, Written};
 use crate::key::Key;
 use crate::limit::{Ask, Caller, Charge, RequestLimit};
 use crate::message::Failure;
+use crate::setting::{Declarations, Form, Setting};
+
+pub(super) const FAIR_BY: Setting<Form> = Setting::new(
+    "fair-by",
+    Form::Templates,
+    "Names the tenants that get equal shares while the limit is saturated",
+);
 
 #[derive(Clone, Default)]
 pub(crate) struct FairBy(pub(crate) Option<Key>);
 
 impl Field for FairBy {
+    const SETTINGS: Declarations = &[&FAIR_BY];
+
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        Some(Self(written.template("fair-by")))
+        Some(Self(written.template(&FAIR_BY)))
     }
 
     fn check(&self, Definition { numbers, cost, .. }: &Definition, written: &Written<'_, '_>) {
@@ -21,7 +30,7 @@ impl Field for FairBy {
         if self.0.is_some() && burst / cost.fixed().unwrap_or(1).max(1) < 10 {
             let help =
                 "quiet tenants are served from a part of the burst; allow a burst of 10 requests or more";
-            written.node.get("fair-by").warn("with so small a burst, the shares are only roughly fair", help);
+            FAIR_BY.node(written.node).warn("with so small a burst, the shares are only roughly fair", help);
         }
     }
 

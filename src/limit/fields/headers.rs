@@ -13,6 +13,7 @@ use super::{Field, Written};
 use crate::limit::{Charge, RequestLimit};
 use crate::message::number_value;
 use crate::message::path::RESERVED;
+use crate::setting::Declarations;
 
 static RATE_LIMIT: HeaderName = HeaderName::from_static("ratelimit");
 static RATE_LIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
@@ -31,6 +32,8 @@ pub(crate) enum HeaderStyle {
 
 /// Whoever makes the limit sets the style, since it needs the limit's name.
 impl Field for HeaderStyle {
+    const SETTINGS: Declarations = &[];
+
     fn read(_: &Written<'_, '_>) -> Option<Self> {
         Some(Self::Silent)
     }

@@ -4,6 +4,16 @@ use http::StatusCode;
 
 use super::{Definition, Field, Written};
 use crate::key::{Key, Part, Source, Template};
+use crate::setting::{Choice, Declarations, Defaulted, Form, Setting};
+
+pub(super) const KEY: Setting<Form> =
+    Setting::new("key", Form::Templates, "Whose bucket is charged").unless_set("One bucket for all");
+const EMPTY_KEY: Defaulted<Choice<bool>> = Setting::new(
+    "empty-key",
+    Choice(&[("deny", false), ("allow", true)]),
+    "What becomes of a request with no key",
+)
+.or(false);
 
 #[derive(Clone, Default)]
 pub(crate) struct BucketKey {
@@ -25,15 +35,17 @@ impl BucketKey {
 
     /// What a request with no key gets. `None` if it passes.
     pub(crate) fn status_if_empty(&self) -> Option<StatusCode> {
-        (self.allows_empty != Some(true)).then(|| self.empty_status.unwrap_or(StatusCode::FORBIDDEN))
+        (!self.allows_empty.unwrap_or(EMPTY_KEY.default))
+            .then(|| self.empty_status.unwrap_or(StatusCode::FORBIDDEN))
     }
 }
 
 impl Field for BucketKey {
+    const SETTINGS: Declarations = &[&KEY, &EMPTY_KEY];
+
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        let template = written.template("key");
-        let word = written.node.get("empty-key").value();
-        let allows_empty = word.and_then(|word| word.choice(&[("deny", false), ("allow", true)]));
+        let template = written.template(&KEY);
+        let allows_empty = EMPTY_KEY.given(written.node);
         Some(Self { template, allows_empty, empty_status: None })
     }
 
@@ -42,7 +54,7 @@ impl Field for BucketKey {
         let mut templates = self.template.iter().flat_map(Key::templates);
         if templates.any(|template| matches!(template.parts(), [Part::Text(text)] if is_source(text))) {
             let help = "put the source in braces: \"{ip}\"";
-            written.node.get("key").warn("this key is plain text, so everyone shares one bucket", help);
+            KEY.node(written.node).warn("this key is plain text, so everyone shares one bucket", help);
         }
     }
 }

@@ -9,9 +9,27 @@ use super::algorithm::AlgorithmKind;
 use super::auto::Auto;
 use super::{Definition, Field, Written};
 use crate::limit::rate::{Period, WrittenRate, size_in_words};
+use crate::setting::{Convert, Declarations, Form, Number, Setting};
 
 pub(super) const MAX_SLOTS: u64 = 1_000_000;
-pub(super) const KEYS: [&str; 3] = ["rate", "burst", "concurrency"];
+const RATE: Setting<Form> = Setting::new("rate", Form::Text, "N/period, or a size per period").examples(&[
+    "10/s",
+    "1/30s",
+    "1000/month",
+    "1MB/s",
+]);
+const BURST: Setting<Number<u64>> = Setting::new("burst", Number(0, MAX_TOKENS), "The bucket's capacity")
+    .also(Form::Size(None))
+    .unless_set("The rate's N");
+pub(super) const CONCURRENCY: Setting<Number<u64>> = Setting::new(
+    "concurrency",
+    Number(0, MAX_SLOTS),
+    "Requests in flight across all nodes, in place of a rate",
+);
+pub(super) const KEYS: [&str; 3] = [RATE.key, BURST.key, CONCURRENCY.key];
+const UNLIMITED: &str = "unlimited";
+/// How a plan or an override is written.
+pub(super) const OTHER_NUMBERS: Form = Form::OneOf(&[Form::Word(UNLIMITED), Form::Group(Numbers::SETTINGS)]);
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Numbers {
@@ -23,6 +41,8 @@ pub(crate) struct Numbers {
 }
 
 impl Field for Numbers {
+    const SETTINGS: Declarations = &[&RATE, &BURST, &CONCURRENCY];
+
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
         if !Auto::is_written(node) {
             return Self::read_at(node);
@@ -30,7 +50,7 @@ impl Field for Numbers {
         Some(Self {
             concurrency: Some(MAX_SLOTS),
             is_auto: true,
-            ..Self::read_at(&node.without("concurrency"))?
+            ..Self::read_at(&node.without(CONCURRENCY.key))?
         })
     }
 
@@ -63,13 +83,9 @@ impl Numbers {
         let [rate, burst, concurrency] = KEYS.map(|field| node.get(field).value());
         let rate = rate.map(|rate| rate.convert(WrittenRate::parse));
         let burst = burst.map(|burst| {
-            if burst.text().trim().ends_with(['B', 'b']) {
-                burst.size()
-            } else {
-                burst.number(0..=MAX_TOKENS)
-            }
+            if burst.text().trim().ends_with(['B', 'b']) { burst.size() } else { BURST.kind.convert(&burst) }
         });
-        let concurrency = concurrency.map(|slots| slots.number(0..=MAX_SLOTS));
+        let concurrency = concurrency.map(|slots| CONCURRENCY.kind.convert(&slots));
         let is_wrong = rate == Some(None) || burst == Some(None) || concurrency == Some(None);
         (!is_wrong).then(|| Self {
             rate: rate.flatten(),
@@ -83,7 +99,7 @@ impl Numbers {
     pub(crate) fn read_other(node: &Node<'_>) -> Option<Self> {
         if let Some(word) = node.value() {
             let help = "write `unlimited`, or the numbers: {rate: 100/s, burst: 200}";
-            word.convert(|text| text.eq_ignore_ascii_case("unlimited").then_some(()).ok_or(help));
+            word.convert(|text| text.eq_ignore_ascii_case(UNLIMITED).then_some(()).ok_or(help));
             return None;
         }
         Self::read_at(node)

@@ -6,21 +6,26 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use ipnet::IpNet;
 
-use super::numbers::{KEYS, Numbers};
+use super::numbers::{KEYS, Numbers, OTHER_NUMBERS};
 use super::{Definition, Field, Written};
 use crate::key::Source;
 use crate::limit::{Ask, Caller, RequestLimit, TierChoice};
 use crate::message::Failure;
+use crate::setting::{Declarations, Form, Setting};
+
+pub(super) const OVERRIDES: Setting<Form> =
+    Setting::new("overrides", Form::Map(&OTHER_NUMBERS), "Other numbers for single keys");
 
 /// `None` is unlimited.
 #[derive(Clone, Default)]
 pub(crate) struct FileOverrides(pub(crate) Arc<IndexMap<String, Option<Numbers>>>);
 
 impl Field for FileOverrides {
+    const SETTINGS: Declarations = &[&OVERRIDES];
     const IS_INHERITED: bool = true;
 
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        let keys = node.get("overrides").dotted_entries(&KEYS).into_iter();
+        let keys = OVERRIDES.node(node).dotted_entries(&KEYS).into_iter();
         Some(Self(Arc::new(keys.map(|(key, node)| (key, Numbers::read_other(&node))).collect())))
     }
 
@@ -37,7 +42,7 @@ impl Field for FileOverrides {
         };
         if limit.key.sources().any(|source| *source == Source::Ip) && self.0.keys().any(never_matches) {
             let help = "an override names one IPv4 address or one IPv6 /64; spare a range with `unless: [RemoteAddr=…]`";
-            written.node.get("overrides").warn("an override here can never match a key", help);
+            OVERRIDES.node(written.node).warn("an override here can never match a key", help);
         }
     }
 

@@ -3,8 +3,20 @@
 mod pacer;
 
 pub(crate) use self::pacer::Pacer;
-use super::excess::OverLimit;
+use super::cost::COST;
+use super::excess::{OVER_LIMIT, OverLimit};
+use super::fair_by::FAIR_BY;
+use super::response::RESPONSE;
+use super::settle::SETTLE;
 use super::{Definition, Field, Written};
+use crate::setting::{Choice, Declarations, Defaulted, Setting};
+
+const DIRECTION: Defaulted<Choice<Direction>> = Setting::new(
+    "direction",
+    Choice(&[("download", Direction::Download), ("upload", Direction::Upload)]),
+    "Which body a rate in bytes paces",
+)
+.or(Direction::Download);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -24,20 +36,23 @@ impl Definition {
 }
 
 impl Field for Pacing {
+    const SETTINGS: Declarations = &[&DIRECTION];
+
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        let choices = [("download", Direction::Download), ("upload", Direction::Upload)];
-        Some(Self(node.get("direction").value().and_then(|word| word.choice(&choices)).unwrap_or_default()))
+        Some(Self(DIRECTION.read(node)))
     }
 
     fn check(&self, limit: &Definition, written: &Written<'_, '_>) {
         if !limit.numbers.is_bytes() {
-            return written.report_idle(&["direction"], "the rate is not a size such as 1MB/s");
+            return written.report_idle(&[DIRECTION.key], "the rate is not a size such as 1MB/s");
         }
         let why = "a rate in bytes paces bodies and refuses no request";
-        written.report_idle(&["cost", "settle", "response", "fair-by"], why);
+        written.report_idle(&[COST.key, SETTLE.key, RESPONSE.key, FAIR_BY.key], why);
         if *limit.over_limit() != OverLimit::Shadow {
-            written
-                .report_idle(&["over-limit"], "a rate in bytes always slows the body down (or is a shadow)");
+            written.report_idle(
+                &[OVER_LIMIT.key],
+                "a rate in bytes always slows the body down (or is a shadow)",
+            );
         }
     }
 

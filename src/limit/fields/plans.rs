@@ -5,11 +5,16 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::algorithm::AlgorithmKind;
-use super::numbers::{KEYS, Numbers};
+use super::numbers::{KEYS, Numbers, OTHER_NUMBERS};
 use super::{Definition, Field, Written};
 use crate::key::Key;
 use crate::limit::{Ask, Caller, RequestLimit, TierChoice};
 use crate::message::Failure;
+use crate::setting::{Declarations, Form, Setting};
+
+const PLAN: Setting<Form> = Setting::new("plan", Form::Templates, "Names a request's plan");
+pub(super) const PLANS: Setting<Form> =
+    Setting::new("plans", Form::Map(&OTHER_NUMBERS), "Other numbers by plan");
 
 #[derive(Clone, Default)]
 pub(crate) struct Plans {
@@ -19,17 +24,19 @@ pub(crate) struct Plans {
 }
 
 impl Field for Plans {
+    const SETTINGS: Declarations = &[&PLAN, &PLANS];
+
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        let plans = written.node.get("plans").dotted_entries(&KEYS).into_iter();
+        let plans = PLANS.node(written.node).dotted_entries(&KEYS).into_iter();
         let numbers = plans.map(|(name, node)| (name, Numbers::read_other(&node))).collect();
-        Some(Self { template: written.template("plan"), numbers })
+        Some(Self { template: written.template(&PLAN), numbers })
     }
 
     fn check(&self, _: &Definition, written: &Written<'_, '_>) {
         if self.numbers.is_empty() {
-            written.report_idle(&["plan"], "there are no plans");
-        } else if !written.node.get("plan").exists() {
-            written.report_idle(&["plans"], "no `plan:` template says which plan a request has");
+            written.report_idle(&[PLAN.key], "there are no plans");
+        } else if !PLAN.node(written.node).exists() {
+            written.report_idle(&[PLANS.key], "no `plan:` template says which plan a request has");
         }
     }
 

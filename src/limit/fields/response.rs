@@ -10,7 +10,17 @@ use super::{Definition, Field, Written};
 use crate::limit::{Charge, Outcome, RequestLimit};
 use crate::message::{Request, Response, Stop, empty_response, number_value, spare_headers};
 use crate::page::Page;
-use crate::setting::parse_status;
+use crate::setting::{Convert, Declarations, Defaulted, Form, Setting, Status};
+
+pub(super) const RESPONSE: Setting<Form> =
+    Setting::new("response", Form::Group(&[&STATUS, &BODY_TYPE, &BODY]), "The refusal");
+const STATUS: Defaulted<Status> =
+    Setting::new("status", Status, "A number or a name").or(StatusCode::TOO_MANY_REQUESTS);
+const BODY_TYPE: Defaulted<Form> =
+    Setting::new("content-type", Form::Text, "Decides how the body's holes are escaped")
+        .or("application/problem+json");
+const BODY: Setting<Form> =
+    Setting::new("body", Form::Template, "The body, in which `{retry-after}` is a hole too");
 
 pub(crate) const TOO_MANY: &str = "too many requests";
 
@@ -24,23 +34,24 @@ pub(crate) struct Refusal {
 
 impl Refusal {
     pub(crate) fn status(&self) -> StatusCode {
-        self.status.unwrap_or(StatusCode::TOO_MANY_REQUESTS)
+        self.status.unwrap_or(STATUS.default)
     }
 }
 
 impl Field for Refusal {
+    const SETTINGS: Declarations = &[&RESPONSE];
     const IS_INHERITED: bool = true;
 
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        let [status, content_type, body] =
-            ["status", "content-type", "body"].map(|key| node.get("response").get(key).value());
+        let node = &RESPONSE.node(node);
+        let (status, content_type, body) = (STATUS.value(node), BODY_TYPE.value(node), BODY.value(node));
         if let (Some(content_type), None) = (&content_type, &body) {
             content_type.error("response.content-type is set, but there is no response.body", "add a body");
         }
-        let page = body.and_then(|body| Page::read(content_type, &body, "application/problem+json"));
+        let page = body.and_then(|body| Page::read(content_type, &body, BODY_TYPE.default));
         Some(Self {
             is_own: status.is_some() || page.is_some(),
-            status: status.and_then(|status| status.convert(parse_status)),
+            status: status.and_then(|status| STATUS.kind.convert(&status)),
             page: page.map(Arc::new),
         })
     }

@@ -8,11 +8,25 @@ use compact_str::CompactString;
 use tollgate_limit::Window;
 
 pub(crate) use self::hits::Hits;
+use super::key::KEY;
 use super::numbers::Numbers;
 use super::{Definition, Field, Written};
 use crate::key::{Entry, Key, Source};
 use crate::limit::{Ask, Caller, RequestLimit, Stated, StatedCost, TierChoice, WrittenRate};
 use crate::message::Failure;
+use crate::setting::{Declarations, Form, Number, Setting};
+
+const RLS: Setting<Form> = Setting::new(
+    "rls",
+    Form::Group(&[&DOMAIN, &MATCH, &hits::HITS]),
+    "Which of Envoy's descriptors it applies to",
+);
+const DOMAIN: Setting<Form> = Setting::new("domain", Form::Text, "The domain of Envoy's filter");
+const MATCH: Setting<Form> =
+    Setting::new("match", Form::Map(&Form::Scalar), "Entries that a descriptor must have");
+/// Below `tollgate`, and not a field of a limit.
+pub(crate) const SERVICE_PORT: Setting<Number<u16>> =
+    Setting::new("rls.port", Number(0, u16::MAX), "The service's port").unless_set("Off");
 
 #[derive(Clone, Default)]
 pub(crate) struct Rls(Option<Selector>);
@@ -55,12 +69,14 @@ impl Rls {
 }
 
 impl Field for Rls {
+    const SETTINGS: Declarations = &[&RLS];
+
     fn read(Written { node, context, .. }: &Written<'_, '_>) -> Option<Self> {
-        let node = node.get("rls");
+        let node = RLS.node(node);
         let entry =
             |(name, node): (String, tollgate_config::Node<'_>)| Some((name, node.value()?.text().to_owned()));
-        let entries = node.get("match").dotted_entries(&[]).into_iter().filter_map(entry).collect();
-        let (domain, hits) = (node.get("domain").value(), node.exists().then(|| Hits::read(&node, context)));
+        let entries = MATCH.node(&node).dotted_entries(&[]).into_iter().filter_map(entry).collect();
+        let (domain, hits) = (DOMAIN.value(&node), node.exists().then(|| Hits::read(&node, context)));
         if domain.is_none() && node.exists() {
             node.error(
                 "rls names no domain",
@@ -76,7 +92,7 @@ impl Field for Rls {
 
     fn check(&self, limit: &Definition, Written { node, context, .. }: &Written<'_, '_>) {
         let reads_entries = limit.key.sources().any(|source| matches!(source, Source::Descriptor(_)));
-        let (rls, key) = (node.get("rls"), node.get("key"));
+        let (rls, key) = (RLS.node(node), KEY.node(node));
         if self.0.is_none() {
             if reads_entries {
                 key.warn("this key reads a descriptor, but the limit gets none", "add `rls: {domain: NAME}`");
@@ -93,7 +109,7 @@ impl Field for Rls {
                 "no descriptor can give this key",
                 "add its entry: \"{header.x-user|descriptor.user}\"",
             );
-        } else if !context.own.get("rls.port").exists() {
+        } else if !SERVICE_PORT.node(&context.own).exists() {
             rls.warn("rls has no effect, since the rate limit service is off", "set tollgate.rls.port");
         }
     }

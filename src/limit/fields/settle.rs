@@ -12,7 +12,18 @@ pub(in crate::limit) use self::reading::Reading;
 use super::cost::parse_cost;
 use super::{Definition, Field, Written};
 use crate::limit::Charge;
-use crate::setting::parse_status;
+use crate::setting::{Declarations, Form, Setting, parse_status};
+
+pub(super) const SETTLE: Setting<Form> =
+    Setting::new("settle", Form::Group(&[&HEADER, &JSON, &STATUSES]), "How the response corrects the charge");
+const HEADER: Setting<Form> = Setting::new("header", Form::Text, "Holds the true cost");
+const JSON: Setting<Form> = Setting::new(
+    "json",
+    Form::List(&Form::Text),
+    "Where the response's JSON or events hold the true cost. A list is summed",
+);
+const STATUSES: Setting<Form> =
+    Setting::new("statuses", Form::List(&Form::Scalar), "Only these stay charged").examples(&["401", "2xx"]);
 
 #[derive(Clone, Default)]
 pub(crate) struct Settlement {
@@ -51,22 +62,24 @@ impl Settlement {
 }
 
 impl Field for Settlement {
+    const SETTINGS: Declarations = &[&SETTLE];
+
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        let node = node.get("settle");
+        let node = SETTLE.node(node);
         if let Some(value) = node.value() {
             let help = "write `settle: {header: NAME}`, `settle: {json: usage.total_tokens}` or `settle: {statuses: [401]}`";
             value.error("settle does not say how", help);
         }
-        let header = node.get("header").value().and_then(|name| name.convert(str::parse));
-        let json = node.get("json").values().iter().filter_map(|term| term.convert(parse_term)).collect();
+        let header = HEADER.value(&node).and_then(|name| name.convert(str::parse));
+        let json = JSON.node(&node).values().iter().filter_map(|term| term.convert(parse_term)).collect();
         let statuses =
-            node.get("statuses").values().iter().filter_map(|it| it.convert(parse_statuses)).collect();
+            STATUSES.node(&node).values().iter().filter_map(|it| it.convert(parse_statuses)).collect();
         Some(Self { header, json, statuses })
     }
 
     fn check(&self, limit: &Definition, written: &Written<'_, '_>) {
         if limit.numbers.concurrency.is_some() {
-            written.report_idle(&["settle"], "a request in flight holds exactly one slot");
+            written.report_idle(&[SETTLE.key], "a request in flight holds exactly one slot");
         }
     }
 

@@ -1,25 +1,31 @@
 //! `on-store-failure`: what a limit does while Redis is away.
 
-use tollgate_config::Node;
 use tollgate_limit::{Claim, OnFailure};
 
 use super::{Field, Written};
 use crate::limit::Ask;
+use crate::setting::{Choice, Declarations, Defaulted, Setting};
+
+const KEY: &str = "on-store-failure";
+const CHOICES: Choice<OnFailure> =
+    Choice(&[("local", OnFailure::Local), ("allow", OnFailure::Allow), ("deny", OnFailure::Deny)]);
+const HELP: &str = "What happens while Redis is away";
+const OF_LIMIT: Setting<Choice<OnFailure>> =
+    Setting::new(KEY, CHOICES, HELP).unless_set("`tollgate.on-store-failure`");
+/// Below `tollgate`, for limits that do not say.
+pub(crate) const ON_STORE_FAILURE: Defaulted<Choice<OnFailure>> =
+    Setting::new(KEY, CHOICES, HELP).or(OnFailure::Local);
 
 /// Without one, the store's own applies.
 #[derive(Clone, Default)]
 pub(crate) struct StoreFailure(Option<OnFailure>);
 
-pub(crate) fn read_on_failure(node: &Node<'_>) -> Option<OnFailure> {
-    let choices = [("local", OnFailure::Local), ("allow", OnFailure::Allow), ("deny", OnFailure::Deny)];
-    node.get("on-store-failure").value()?.choice(&choices)
-}
-
 impl Field for StoreFailure {
+    const SETTINGS: Declarations = &[&OF_LIMIT];
     const IS_INHERITED: bool = true;
 
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        Some(Self(read_on_failure(written.node)))
+        Some(Self(OF_LIMIT.read(written.node)))
     }
 
     fn inherit(&mut self, defaults: &Self) {

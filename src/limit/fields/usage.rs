@@ -5,8 +5,15 @@ use tollgate_config::Node;
 
 use super::{Definition, Field, Written};
 use crate::limit::{Charge, Use};
+use crate::setting::{Declarations, Form, Number, Setting};
 
-const MAX_KEPT: u64 = 1000;
+const USAGE: Setting<Form> =
+    Setting::new("usage", Form::Group(&[&KEEP]), "Keeps each key's use of a fixed window");
+const KEEP: Setting<Number<u64>> =
+    Setting::new("keep", Number(1, 1000), "How many finished windows are kept").unless_set("1 with `notify`");
+const NOTIFY: Setting<Form> = Setting::new("notify", Form::Group(&[&AT, &URL]), "Notices of use");
+const AT: Setting<Form> = Setting::new("at", Form::List(&Form::Text), "Percentages of the allowance");
+const URL: Setting<Form> = Setting::new("url", Form::Text, "Gets a POST for each");
 const MAX_THRESHOLDS: usize = 16;
 
 #[derive(Clone, Default)]
@@ -30,13 +37,15 @@ impl Usage {
 }
 
 impl Field for Usage {
+    const SETTINGS: Declarations = &[&USAGE, &NOTIFY];
+
     /// Notices need the use, so they keep it too.
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        let (usage, notify) = (node.get("usage"), read_notify(&node.get("notify")));
+        let (usage, notify) = (USAGE.node(node), read_notify(&NOTIFY.node(node)));
         if let Some(word) = usage.value() {
             word.error("usage does not say how long to keep it", "write `usage: {keep: 3}`");
         }
-        let keep = usage.get("keep").value().and_then(|keep| keep.number(1..=MAX_KEPT));
+        let keep = KEEP.read(&usage);
         Some(Self { keep: keep.or(notify.as_ref().map(|_| 1)), notify })
     }
 
@@ -44,7 +53,7 @@ impl Field for Usage {
         if !self.is_kept() {
             return;
         }
-        let field = node.get(if node.get("usage").exists() { "usage" } else { "notify" });
+        let field = if USAGE.node(node).exists() { USAGE } else { NOTIFY }.node(node);
         let own = limit.numbers.rate.map(|rate| rate.window);
         if !limit.algorithm.is_fixed_window() || limit.numbers.is_bytes() {
             field.error(
@@ -78,7 +87,7 @@ impl Field for Usage {
 }
 
 fn read_notify(node: &Node<'_>) -> Option<Notify> {
-    let (listed, url) = (node.get("at").values(), node.get("url").value());
+    let (listed, url) = (AT.node(node).values(), URL.value(node));
     if node.exists() && (url.is_none() || !(1..=MAX_THRESHOLDS).contains(&listed.len())) {
         let help = "write `notify: {at: [80%, 100%], url: https://billing.example.com/notices}`";
         node.error(format!("notify needs a url, and from 1 to {MAX_THRESHOLDS} thresholds"), help);

@@ -7,13 +7,22 @@ use tollgate_limit::Limit;
 use super::numbers::Numbers;
 use super::{Definition, Field, InvalidNumbers, Written};
 use crate::limit::rate::Period;
+use crate::setting::{Declarations, Setting, Time};
+
+const WARM_UP: Setting<Time> = Setting::new(
+    "warm-up",
+    Time::Positive,
+    "After idleness the rate climbs from a third to the whole over this time",
+);
 
 #[derive(Clone, Default)]
 pub(crate) struct WarmUp(pub(crate) Option<Duration>);
 
 impl Field for WarmUp {
+    const SETTINGS: Declarations = &[&WARM_UP];
+
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        Some(Self(node.get("warm-up").value().and_then(|time| time.positive_duration())))
+        Some(Self(WARM_UP.read(node)))
     }
 
     fn describe(&self, _: &Definition, clauses: &mut Vec<String>) {

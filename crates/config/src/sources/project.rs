@@ -4,8 +4,24 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::{Document, MAX_FILE_SIZE};
-use crate::Properties;
-use crate::key::Segment;
+use crate::key::{Segment, canonical};
+use crate::setting::{Form, Setting};
+use crate::{Condition, Properties};
+
+/// The section below `tollgate` that an import writes.
+pub const PROJECT: Setting<Form> = Setting::new(
+    "project",
+    Form::Group(&[&WHOLE_FOLDER, &PROPERTY_SOURCES, &MAVEN, &Condition::ASSUMED]),
+    "How a Spring project's own files are read",
+);
+const WHOLE_FOLDER: Setting<Form> =
+    Setting::new("whole-folder", Form::Flag, "Read all that Spring would find in the first file's folder");
+const PROPERTY_SOURCES: Setting<Form> = Setting::new(
+    "property-sources",
+    Form::List(&Form::Text),
+    "Files of that folder that beat only the bootstrap files",
+);
+const MAVEN: Setting<Form> = Setting::new("maven", Form::Object, "The values for Maven's `@name@`");
 
 #[derive(Default)]
 pub(super) struct Project {
@@ -19,7 +35,7 @@ pub(super) struct Project {
 impl Project {
     /// Spares most files a second parse.
     pub(super) fn may_be_in(text: &str) -> bool {
-        text.contains("tollgate") && text.contains("project")
+        text.contains("tollgate") && text.contains(PROJECT.key)
     }
 
     /// Values are taken as written: their placeholders are for the files that they go into.
@@ -28,10 +44,12 @@ impl Project {
             let [first, second, setting, rest @ ..] = &property.key[..] else { continue };
             let text = property.text.clone();
             match () {
-                _ if !first.is("tollgate") || !second.is("project") => {}
-                _ if setting.is("wholefolder") => self.is_whole_folder = text == "true",
-                _ if setting.is("propertysources") && !text.is_empty() => self.property_sources.push(text),
-                _ if setting.is("maven") => {
+                _ if !first.is("tollgate") || !second.is(PROJECT.key) => {}
+                _ if setting.is(&canonical(WHOLE_FOLDER.key)) => self.is_whole_folder = text == "true",
+                _ if setting.is(&canonical(PROPERTY_SOURCES.key)) && !text.is_empty() => {
+                    self.property_sources.push(text)
+                }
+                _ if setting.is(&canonical(MAVEN.key)) => {
                     self.maven.insert(rest.iter().map(Segment::written).collect::<Vec<_>>().join("."), text);
                 }
                 _ => {}
@@ -40,8 +58,8 @@ impl Project {
     }
 
     pub(super) fn accept(properties: &Properties) {
-        let project = properties.root().get("tollgate.project");
-        ["whole-folder", "property-sources", "maven"].iter().for_each(|name| project.get(name).accept());
+        let project = PROJECT.node(&properties.root().get("tollgate"));
+        [WHOLE_FOLDER, PROPERTY_SOURCES, MAVEN].iter().for_each(|setting| setting.node(&project).accept());
     }
 
     /// Replaces each known `@name@` before the text is parsed, as Maven does. It stops once the text is too large.

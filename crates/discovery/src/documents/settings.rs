@@ -1,5 +1,6 @@
 //! Which documents a configuration asks for, by Spring Cloud Alibaba's two conventions.
 
+use tollgate_config::setting::{Defaulted, Flag, Form, Setting};
 use tollgate_config::{Node, Value};
 
 use super::Format;
@@ -7,6 +8,11 @@ use crate::config_server::ConfigServer;
 use crate::foreign;
 use crate::keys::{self, flag, text};
 use crate::nacos::{Cluster, DEFAULT_GROUP};
+
+const ROUTES_DATA_ID: Setting<Form> =
+    Setting::new("routes-data-id", Form::Text, "A JSON array of route definitions");
+const ROUTES_GROUP: Setting<Form> =
+    Setting::new("routes-group", Form::Text, "Its group").unless_set("That of the other documents");
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Location {
@@ -57,6 +63,13 @@ pub struct DocumentSettings {
 }
 
 impl DocumentSettings {
+    /// A section below `tollgate`.
+    pub const NACOS: Setting<Form> =
+        Setting::new("nacos", Form::Group(&[&ROUTES_DATA_ID, &ROUTES_GROUP]), "Routes held in Nacos");
+    /// A setting below `tollgate`.
+    pub const SENTINEL: Defaulted<Flag> =
+        Setting::new("sentinel.enabled", Flag, "Reads Alibaba Sentinel's gateway rules as limits").or(false);
+
     /// Reads `spring.config.import`, `spring.cloud.nacos.config`, `spring.cloud.config` and `tollgate.nacos`, and reports their
     /// problems, among them configuration held where it cannot be read.
     pub fn read(root: &Node<'_>) -> Self {
@@ -82,7 +95,7 @@ impl DocumentSettings {
             imports.iter().for_each(|(location, optional)| reader.imported(location, *optional));
         }
         let is_older_convention = imports.is_empty() && !reader.settings.locations.is_empty();
-        reader.routes(&root.get("tollgate.nacos"));
+        reader.routes(&DocumentSettings::NACOS.node(&root.get("tollgate")));
 
         let config_server = ConfigServer::read(root, &server_imports);
         let mut settings = Self { config_server, sentinel: sentinel_sources(root), ..reader.settings };
@@ -134,7 +147,7 @@ impl DocumentSettings {
 
 /// Those with gateway rules in Nacos, if `tollgate.sentinel.enabled` asks for them.
 fn sentinel_sources(root: &Node<'_>) -> Vec<(Cluster, Location)> {
-    let is_on = flag(root, "tollgate.sentinel.enabled") == Some(true);
+    let is_on = DocumentSettings::SENTINEL.read(&root.get("tollgate"));
     let read = |(name, source): (String, Node<'_>)| {
         let nacos = source.get("nacos");
         text(&nacos, "rule-type").filter(|kind| kind.to_lowercase().starts_with("gw"))?;
@@ -246,7 +259,9 @@ impl Reader {
     fn named_after_application(&mut self, root: &Node<'_>, config: &Node<'_>) {
         let names = [config.get("prefix"), config.get("name"), root.get("spring.application.name")];
         let Some(named) = names.map(|name| name.value()).into_iter().flatten().next() else {
-            if self.settings.locations.is_empty() && !root.get("tollgate.nacos").exists() {
+            if self.settings.locations.is_empty()
+                && !DocumentSettings::NACOS.node(&root.get("tollgate")).exists()
+            {
                 config.warn("no document is named to read from Nacos", "set spring.application.name");
             }
             return;
@@ -284,8 +299,8 @@ impl Reader {
     }
 
     fn routes(&mut self, nacos: &Node<'_>) {
-        let group = text(nacos, "routes-group");
-        match text(nacos, "routes-data-id") {
+        let group = text(nacos, ROUTES_GROUP.key);
+        match text(nacos, ROUTES_DATA_ID.key) {
             Some(data_id) => {
                 let group = group.unwrap_or_else(|| self.group.clone());
                 self.settings.locations.push(Location::of_list(data_id, group, None));

@@ -7,7 +7,14 @@ use std::time::Duration;
 use tollgate_config::Node;
 use tollgate_limit::{Algorithm, Claim, Limit, MAX_TOKENS, Rate, Store};
 
-use crate::setting::Context;
+use crate::setting::{Choice, Context, Defaulted, Setting};
+
+pub(super) const HITS: Defaulted<Choice<Meaning>> = Setting::new(
+    "hits",
+    Choice(&[("asked", Meaning::Asked), ("counted", Meaning::Counted), ("auto", Meaning::Auto)]),
+    "Whether stated hits are a cost, or use that has happened",
+)
+.or(Meaning::Auto);
 
 /// How long the store remembers a question, for nodes that have not had one.
 const REMEMBERED: Duration = Duration::from_secs(3600);
@@ -15,6 +22,13 @@ const REMEMBERED: Duration = Duration::from_secs(3600);
 const TELL_EVERY: u64 = 60_000_000;
 /// It asks the store about them at most this often.
 const ASK_EVERY: u64 = 100_000;
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Meaning {
+    Asked,
+    Counted,
+    Auto,
+}
 
 #[derive(Clone)]
 pub(crate) enum Hits {
@@ -39,9 +53,11 @@ fn marker(name: &str) -> Option<Limit> {
 
 impl Hits {
     pub(super) fn read(node: &Node<'_>, context: &Context<'_>) -> Self {
-        let choices = [("asked", Some(Self::Asked)), ("counted", Some(Self::Counted)), ("auto", None)];
-        let chosen = node.get("hits").value().and_then(|word| word.choice(&choices)).flatten();
-        chosen.unwrap_or_else(|| Self::Auto(context.state.get(&node.name(), Questions::default)))
+        match HITS.read(node) {
+            Meaning::Asked => Self::Asked,
+            Meaning::Counted => Self::Counted,
+            Meaning::Auto => Self::Auto(context.state.get(&node.name(), Questions::default)),
+        }
     }
 
     pub(super) fn describe(&self) -> &'static str {
