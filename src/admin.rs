@@ -118,7 +118,7 @@ async fn readiness(State(process): Node) -> impl IntoResponse {
 
 fn probe(process: &Process, is_draining: bool) -> (StatusCode, Json<serde_json::Value>) {
     let store = overview::store_health(process);
-    let (code, document) = match process.liveness.trouble() {
+    let (code, document) = match process.liveness.problem() {
         Some(why) => {
             (StatusCode::SERVICE_UNAVAILABLE, json!({"status": "down", "reason": why, "store": store}))
         }

@@ -56,7 +56,7 @@ impl Authentication {
             .map(|claims| _ = request.extensions_mut().insert(claims)))
     }
 
-    /// The same with no socket.
+    /// Identifies the caller without any network call.
     pub(crate) async fn identify_offline(
         &self,
         request: &mut Request,
@@ -85,7 +85,7 @@ impl Authentication {
         Ok(request.header("authorization").filter(|_| is_sole).and_then(bearer))
     }
 
-    /// It must be public however an upstream reads its path.
+    /// Whether the request's path is public in every way that an upstream may read it.
     pub(crate) fn is_public(&self, request: &Request) -> bool {
         path::readings(request.path()).iter().all(|reading| {
             self.public.iter().any(|(method, guard)| {

@@ -47,7 +47,7 @@ fn absorb_headers(digest: &mut Sha256, headers: &HeaderMap, names: &[HeaderName]
 }
 
 pub(crate) struct ResponseCache {
-    entries: moka::sync::Cache<[u8; 32], Entry>,
+    entries: moka::sync::Cache<[u8; 32], Cached>,
     life: Duration,
     refreshes: bool,
     /// `ignore-headers`
@@ -57,7 +57,7 @@ pub(crate) struct ResponseCache {
 }
 
 #[derive(Clone)]
-enum Entry {
+enum Cached {
     /// The request headers that choose among a URL's responses.
     Varies(Arc<[HeaderName]>),
     Stored(Arc<Stored>),
@@ -79,8 +79,8 @@ impl ResponseCache {
         ignored: Vec<HeaderName>,
         editions: Arc<Editions>,
     ) -> Arc<Self> {
-        let weigh = |_: &[u8; 32], entry: &Entry| {
-            let Entry::Stored(stored) = entry else { return 256 };
+        let weigh = |_: &[u8; 32], entry: &Cached| {
+            let Cached::Stored(stored) = entry else { return 256 };
             let headers: usize =
                 stored.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + 64).sum();
             (256 + headers + stored.body.len()).try_into().unwrap_or(u32::MAX)
@@ -181,12 +181,12 @@ impl ResponseCache {
             digest.finalize().into()
         };
         let found = match self.entries.get(&url_key) {
-            Some(Entry::Varies(varies)) => self.entries.get(&response_key(request, &varies)),
+            Some(Cached::Varies(varies)) => self.entries.get(&response_key(request, &varies)),
             _ => None,
         };
         let is_young_enough = |age| seconds(request.headers(), "max-age").is_none_or(|most| age <= most);
         match found {
-            Some(Entry::Stored(stored)) if stored.since.elapsed() < stored.life => {
+            Some(Cached::Stored(stored)) if stored.since.elapsed() < stored.life => {
                 let age = stored.since.elapsed();
                 if !says(request.headers(), &["no-cache"]) && is_young_enough(age) {
                     let mut response = Response::new(stored.body.clone().into());
@@ -216,8 +216,8 @@ impl ResponseCache {
                 .filter_map(|(name, value)| Some((name.clone(), value.as_bytes().try_into().ok()?)));
             let (status, body) = (response.status(), Bytes::copy_from_slice(&body));
             let stored = Stored { status, headers: headers.collect(), body, since: Instant::now(), life };
-            self.entries.insert(response_key(request, &varies), Entry::Stored(Arc::new(stored)));
-            self.entries.insert(url_key, Entry::Varies(varies));
+            self.entries.insert(response_key(request, &varies), Cached::Stored(Arc::new(stored)));
+            self.entries.insert(url_key, Cached::Varies(varies));
             changed
                 .extend(arrived.iter().filter(|line| !changed.contains(line)).cloned().collect::<Vec<_>>());
             self.note_miss(request, route, &changed);

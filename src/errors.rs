@@ -13,9 +13,9 @@ use crate::setting::{Context, parse_status};
 #[derive(Clone)]
 pub(crate) struct Reason(pub(crate) String);
 
-pub(crate) struct Errors(Vec<Entry>);
+pub(crate) struct Errors(Vec<ErrorRule>);
 
-struct Entry {
+struct ErrorRule {
     /// `401`, `5xx` or `default`.
     name: String,
     status: Option<StatusCode>,
@@ -26,11 +26,11 @@ impl Errors {
     pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
         let entries = context.own.get("errors").entries().into_iter();
         let entries: Vec<_> =
-            entries.filter_map(|(name, node)| Entry::read(name.to_lowercase(), &node, context)).collect();
+            entries.filter_map(|(name, node)| ErrorRule::read(name.to_lowercase(), &node, context)).collect();
         (!entries.is_empty()).then_some(Self(entries))
     }
 
-    fn entry(&self, status: StatusCode) -> Option<&Entry> {
+    fn entry(&self, status: StatusCode) -> Option<&ErrorRule> {
         let names = [status.as_str(), &format!("{}xx", status.as_u16() / 100), "default"];
         let named = |name: &&str| self.0.iter().find(|entry| entry.name == *name);
         names.iter().find_map(named).filter(|_| status.as_u16() >= 400)
@@ -59,7 +59,7 @@ impl Errors {
 
     /// A line for each entry.
     pub(crate) fn describe(&self) -> impl Iterator<Item = String> {
-        self.0.iter().map(|Entry { name, status, page }| {
+        self.0.iter().map(|ErrorRule { name, status, page }| {
             let status =
                 status.map_or("its own status".into(), |status| format!("status {}", status.as_u16()));
             format!(
@@ -70,7 +70,7 @@ impl Errors {
     }
 }
 
-impl Entry {
+impl ErrorRule {
     fn read(name: String, node: &Node<'_>, context: &Context<'_>) -> Option<Self> {
         let [status, content_type, body] =
             ["status", "content-type", "body"].map(|field| node.get(field).value());

@@ -15,7 +15,7 @@ use tollgate_config::Node;
 
 pub(crate) use self::resolvers::{KeyResolvers, bean_name};
 pub(crate) use self::source::Source;
-pub(crate) use self::template::{Entry, Hole, Part, Template};
+pub(crate) use self::template::{DescriptorEntry, Hole, Part, Template};
 use crate::message::{Failure, Request, Stop};
 
 /// Names the bucket that a request is charged to. A closure from `&Request` to `Option<String>` is one.
@@ -135,7 +135,7 @@ impl Key {
         self.templates().iter().flat_map(Template::sources)
     }
 
-    pub(crate) fn of_descriptor(&self, entries: &[Entry<'_>]) -> Option<CompactString> {
+    pub(crate) fn of_descriptor(&self, entries: &[DescriptorEntry<'_>]) -> Option<CompactString> {
         self.templates().iter().find_map(|template| template.render_descriptor(entries))
     }
 

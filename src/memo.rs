@@ -12,9 +12,9 @@ const OVERHEAD: usize = 256;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct MemoKey([u8; 32]);
 
-pub(crate) struct Memo(moka::sync::Cache<MemoKey, Entry>);
+pub(crate) struct Memo(moka::sync::Cache<MemoKey, ValueAndLife>);
 
-type Entry = (Bytes, Duration);
+type ValueAndLife = (Bytes, Duration);
 
 struct OwnLife;
 
@@ -28,7 +28,8 @@ impl MemoKey {
 
 impl Memo {
     pub(crate) fn new() -> Self {
-        let weigh = |_: &MemoKey, (value, _): &Entry| (OVERHEAD + value.len()).try_into().unwrap_or(u32::MAX);
+        let weigh =
+            |_: &MemoKey, (value, _): &ValueAndLife| (OVERHEAD + value.len()).try_into().unwrap_or(u32::MAX);
         let builder = moka::sync::Cache::builder().eviction_policy(moka::policy::EvictionPolicy::lru());
         Self(builder.max_capacity(MAX_BYTES).weigher(weigh).expire_after(OwnLife).build())
     }
@@ -46,15 +47,15 @@ impl Memo {
     }
 }
 
-impl moka::Expiry<MemoKey, Entry> for OwnLife {
-    fn expire_after_create(&self, _: &MemoKey, entry: &Entry, _: Instant) -> Option<Duration> {
+impl moka::Expiry<MemoKey, ValueAndLife> for OwnLife {
+    fn expire_after_create(&self, _: &MemoKey, entry: &ValueAndLife, _: Instant) -> Option<Duration> {
         Some(entry.1)
     }
 
     fn expire_after_update(
         &self,
         _: &MemoKey,
-        entry: &Entry,
+        entry: &ValueAndLife,
         _: Instant,
         _: Option<Duration>,
     ) -> Option<Duration> {

@@ -60,7 +60,7 @@ const BUILT_IN: [(&str, Build); 13] = [
 /// What predicates take from outside their own arguments.
 pub(crate) struct PredicateReader<'a> {
     context: &'a Context<'a>,
-    /// Those written in Rust, by name.
+    /// The predicates written in Rust, by name.
     custom: &'a HashMap<String, Arc<dyn Predicate>>,
     base_path: String,
     trusts_proxies: bool,

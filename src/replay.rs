@@ -24,7 +24,7 @@ use jiff::Timestamp;
 use tollgate_limit::{ManualClock, Receipt, Store};
 
 pub(crate) use self::entry::Parser;
-use self::entry::{Entry, Head};
+use self::entry::{Head, LogLine};
 use self::findings::Findings;
 pub(crate) use self::html::render_html;
 use self::reader::Reader;
@@ -40,7 +40,7 @@ use crate::routing::table::Table;
 const MAX_IN_FLIGHT: usize = 200_000;
 
 pub(crate) struct Options {
-    /// For the lines that name none.
+    /// The host for log lines that name none.
     pub(crate) host: Option<HeaderValue>,
     pub(crate) suggests: bool,
 }
@@ -102,8 +102,8 @@ pub(crate) fn replay(log: &Path, compiled: Compiled, options: Options) -> io::Re
 }
 
 impl Replay<'_> {
-    async fn run(&mut self, entry: Entry) {
-        let Entry { number, time, arrived, ip, status, head, record } = entry;
+    async fn run(&mut self, entry: LogLine) {
+        let LogLine { number, time, arrived, ip, status, head, record } = entry;
         self.finish_until(time);
         self.clock.set(Duration::from_micros(time));
         self.findings.note_request(time);

@@ -36,7 +36,7 @@ use crate::node::process::Process;
 const HANDOFF_QUEUE: usize = 1024;
 /// Lets one round of ready connections finish a step before the next round is fetched.
 const TASKS_BETWEEN_POLLS: u32 = 1024;
-/// They only resolve names.
+/// Blocking threads are needed only to resolve host names.
 const BLOCKING_THREADS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -132,7 +132,7 @@ pub(crate) async fn fetch(
     call(destination, &Method::GET, url, headers, Body::default(), client).await
 }
 
-/// The same with any method and body.
+/// Sends a request of the gateway's own, with any method and body.
 pub(crate) async fn call(
     destination: &Destination,
     method: &Method,

@@ -19,7 +19,7 @@ use crate::{
     Result,
     contender::{
         Contender::{self, Envoy, Haproxy, NginxLimitReq, NginxLua, Spring, Tollgate},
-        Entry, Store, Variant,
+        Matchup, Store, Variant,
     },
     options::Options,
     rig::Rig,
@@ -66,19 +66,19 @@ impl Case {
     }
 
     /// The contenders that `options` leave in this case.
-    pub(crate) fn entries(self, options: &Options) -> Vec<Entry> {
+    pub(crate) fn entries(self, options: &Options) -> Vec<Matchup> {
         let mut entries = self.all_entries();
-        entries.retain(|Entry { contender, .. }| {
+        entries.retain(|Matchup { contender, .. }| {
             (options.spring || *contender != Spring) && options.selects(&contender.to_string())
         });
         entries
     }
 
-    fn all_entries(self) -> Vec<Entry> {
+    fn all_entries(self) -> Vec<Matchup> {
         let memory = |variant| Tollgate(Store::Memory, variant);
         let redis = |variant| Tollgate(Store::Redis, variant);
-        let alone = |contender| Entry { contender, baseline: None };
-        let against = |contender, baseline: Contender| Entry { contender, baseline: Some(baseline) };
+        let alone = |contender| Matchup { contender, baseline: None };
+        let against = |contender, baseline: Contender| Matchup { contender, baseline: Some(baseline) };
         match self {
             Self::Passing => vec![
                 alone(NginxLimitReq),

@@ -83,14 +83,14 @@ impl fmt::Display for Variant {
 
 /// A row of a table: a contender, and the one that its ratios are taken against.
 #[derive(Clone, Copy)]
-pub(crate) struct Entry {
+pub(crate) struct Matchup {
     pub(crate) contender: Contender,
     pub(crate) baseline: Option<Contender>,
 }
 
-impl Entry {
+impl Matchup {
     /// The baseline and its figures, unless `--only` left it out of this run.
-    pub(crate) fn baseline_in<T>(self, rows: &[(Entry, T)]) -> Option<(Contender, &T)> {
+    pub(crate) fn baseline_in<T>(self, rows: &[(Matchup, T)]) -> Option<(Contender, &T)> {
         let baseline = self.baseline?;
         rows.iter().find(|(entry, _)| entry.contender == baseline).map(|(_, figures)| (baseline, figures))
     }

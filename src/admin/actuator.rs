@@ -49,7 +49,7 @@ pub(crate) fn answer(request: &Request, process: &Process, table: &Table) -> Res
 
 /// Unlike Spring's, it stays up without Redis, since the limits go on working.
 fn health(actuator: &Actuator, group: &str, process: &Process) -> Option<Value> {
-    let liveness = if process.liveness.trouble().is_some() { "DOWN" } else { "UP" };
+    let liveness = if process.liveness.problem().is_some() { "DOWN" } else { "UP" };
     let readiness = if process.is_draining() { "OUT_OF_SERVICE" } else { liveness };
     match group {
         "" if actuator.shows_components => {

@@ -35,7 +35,7 @@ pub(super) struct Verifier {
     audiences: Vec<String>,
     /// If there are none, any that suits the key.
     algorithms: Vec<Signing>,
-    /// Those accepted besides the usual ones.
+    /// The token types that are accepted besides the usual ones.
     types: Vec<String>,
     /// Claims and their size by the token's digest, since a signature costs more than the rest of a request.
     verified: moka::sync::Cache<[u8; 32], (Claims, usize)>,

@@ -19,7 +19,7 @@ use crate::routing::table::Table;
 const MAX_IMPORT_DEPTH: usize = 4;
 
 pub(super) struct Reloader {
-    /// Those that the process started with.
+    /// The settings that the process started with.
     pub(super) settings: Settings,
     sources: Followed,
     /// Already logged, and so not repeated at each reload.

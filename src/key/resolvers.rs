@@ -13,7 +13,7 @@ pub(crate) struct KeyResolvers {
     /// `None` where the declaration is wrong, which has been reported.
     declared: IndexMap<String, Option<Key>>,
     default: Option<Option<Key>>,
-    /// Those written in Rust, by name.
+    /// The resolvers written in Rust, by name.
     custom: HashMap<String, Arc<dyn KeyResolver>>,
 }
 

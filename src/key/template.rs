@@ -9,7 +9,7 @@ use super::{Source, body};
 use crate::message::{Failure, Request};
 
 /// A name and a value in one of Envoy's descriptors.
-pub(crate) type Entry<'e> = (Cow<'e, str>, Cow<'e, str>);
+pub(crate) type DescriptorEntry<'e> = (Cow<'e, str>, Cow<'e, str>);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Template {
@@ -145,7 +145,10 @@ impl Template {
     }
 
     /// Only the descriptor's entries and plain text have values here.
-    pub(super) fn render_descriptor<'t>(&'t self, entries: &'t [Entry<'_>]) -> Option<CompactString> {
+    pub(super) fn render_descriptor<'t>(
+        &'t self,
+        entries: &'t [DescriptorEntry<'_>],
+    ) -> Option<CompactString> {
         let find = |(source, modifiers): &'t (Source, Vec<Modifier>)| {
             let value = match source {
                 Source::Literal(text) => text.as_str(),

@@ -30,7 +30,7 @@ pub(crate) enum Unbuffered {
 }
 
 impl Unbuffered {
-    /// For the body of a client's request.
+    /// The failure to answer with, when the body is that of a client's request.
     pub(crate) fn into_failure(self) -> Failure {
         match self {
             Self::TooLarge => Failure::BodyTooLarge,

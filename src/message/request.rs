@@ -281,7 +281,7 @@ impl Request {
     }
 }
 
-/// It is no secret, and so not worth a call to the system.
+/// An id need not be secret, so its randomness is not worth a system call.
 pub(crate) fn new_request_id() -> String {
     uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid().to_string()
 }

@@ -18,7 +18,7 @@ pub(crate) struct Site {
     pub(crate) forwarded_for: HeaderValue,
     pub(crate) hop: Place,
     pub(crate) client: Place,
-    /// Of this hop if a proxy has described the client's, and otherwise of the client's.
+    /// Describes this hop if a proxy has described the client's hop, and otherwise the client's.
     pub(crate) forwarded: HeaderValue,
     told: Told<String>,
 }

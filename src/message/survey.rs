@@ -7,7 +7,7 @@ use super::starts_like;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Survey {
-    /// Of the names and values together.
+    /// The bytes of the headers' names and values together.
     pub(crate) size: usize,
     pub(crate) has_two_hosts: bool,
     /// Whether `Transfer-Encoding` says anything but one `chunked`.

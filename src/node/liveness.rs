@@ -90,14 +90,14 @@ impl Liveness {
     }
 
     /// What is wrong, if anything is.
-    pub(crate) fn trouble(&self) -> Option<String> {
+    pub(crate) fn problem(&self) -> Option<String> {
         match &*self.condition.borrow() {
             Condition::Well => None,
             Condition::Stalled(why) | Condition::Failed(why) => Some(why.clone()),
         }
     }
 
-    /// The same, if only a restart can cure it.
+    /// What is wrong, if only a restart can cure it.
     pub(crate) fn failure(&self) -> Option<String> {
         if let Condition::Failed(why) = &*self.condition.borrow() { Some(why.clone()) } else { None }
     }
@@ -149,7 +149,7 @@ mod tests {
         let after_silence = |checks| {
             pulse.beat();
             (0..=checks).for_each(|_| liveness.check());
-            (liveness.trouble().is_some(), liveness.failure().is_some())
+            (liveness.problem().is_some(), liveness.failure().is_some())
         };
         let expected = [(false, false), (true, false), (false, false), (true, true), (true, true)];
         assert_eq!([9, 10, 0, 20, 0].map(after_silence), expected);
@@ -160,7 +160,7 @@ mod tests {
         let liveness = Liveness::default();
         tokio::spawn(liveness.essential("one", async {})).await.unwrap();
         liveness.check();
-        assert_eq!(liveness.trouble(), None);
+        assert_eq!(liveness.problem(), None);
         tokio::spawn(liveness.essential("another", async { panic!() })).await.unwrap_err();
         liveness.check();
         assert_eq!(liveness.failure().unwrap(), "another has died");

@@ -15,7 +15,7 @@ const DAY: i32 = 86_400;
 const EXAMPLE: &str = "write for example During=MON-FRI, 09:00-18:00, Asia/Shanghai";
 
 struct Schedule {
-    /// Those on which a span begins, from Monday.
+    /// Whether spans begin on each day of the week, from Monday.
     days: [bool; 7],
     /// In seconds after midnight. An end before the start is on the next day.
     spans: Vec<(i32, i32)>,

@@ -18,7 +18,7 @@ use crate::routing::table::Table;
 const PLAUSIBLE: Range<u64> = 0..4_102_444_800_000_000;
 const TARGETS_BLOCK: usize = 32 << 10;
 
-pub(crate) struct Entry {
+pub(crate) struct LogLine {
     pub(super) number: u64,
     /// When its first limit decided, in microseconds since the Unix epoch.
     pub(super) time: u64,
@@ -67,13 +67,13 @@ impl Parser {
         Self { keeps_headers, keeps_forwarded_for, ..Self::default() }
     }
 
-    pub(crate) fn parse(&mut self, line: &[u8], number: u64) -> Option<Entry> {
+    pub(crate) fn parse(&mut self, line: &[u8], number: u64) -> Option<LogLine> {
         if line.starts_with(b"{") { self.parse_own(line, number) } else { self.parse_combined(line, number) }
     }
 
     /// `ip - user [time] "request" status bytes "referer" "agent" "forwarded for"`; the last three are optional.
     /// Apache may put the virtual host first, and Spring Boot puts its logger's prefix there.
-    fn parse_combined(&mut self, line: &[u8], number: u64) -> Option<Entry> {
+    fn parse_combined(&mut self, line: &[u8], number: u64) -> Option<LogLine> {
         let end = memchr::memchr_iter(b']', line).find(|&at| line[at + 1..].starts_with(b" \""))?;
         let start = memchr::memrchr(b'[', &line[..end])?;
         let (time, (host, ip)) = (&line[start + 1..end], host_and_client(&line[..start])?);
@@ -97,7 +97,7 @@ impl Parser {
         head.headers.extend(host.map(|host| (HOST, host)));
         let time = self.time(time)?;
         let status = StatusCode::from_bytes(status).ok()?;
-        Some(Entry { number, time, arrived: time, ip, status, head: Some(head), record: None })
+        Some(LogLine { number, time, arrived: time, ip, status, head: Some(head), record: None })
     }
 
     fn time(&mut self, text: &[u8]) -> Option<u64> {
@@ -107,7 +107,7 @@ impl Parser {
         self.last_time.as_ref().map(|known| known.1)
     }
 
-    fn parse_own(&mut self, line: &[u8], number: u64) -> Option<Entry> {
+    fn parse_own(&mut self, line: &[u8], number: u64) -> Option<LogLine> {
         let mut record: Box<Record> = serde_json::from_str(str::from_utf8(line).ok()?).ok()?;
         let arrived = micros(std::mem::take(&mut record.time).parse().ok()?)?;
         let status = StatusCode::from_u16(record.status).ok()?;
@@ -124,7 +124,7 @@ impl Parser {
         let mut decided = record.limits.iter().filter_map(|logged| logged.time_us);
         decided.clone().all(|time| PLAUSIBLE.contains(&time)).then_some(())?;
         let time = decided.next().unwrap_or(arrived);
-        Some(Entry { number, time, arrived, ip: record.ip?, status, head, record: Some(record) })
+        Some(LogLine { number, time, arrived, ip: record.ip?, status, head, record: Some(record) })
     }
 
     fn head(&mut self, method: &[u8], target: &[u8]) -> Option<Head> {

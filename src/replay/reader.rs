@@ -10,7 +10,7 @@ use flate2::bufread::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use super::entry::{Entry, Parser};
+use super::entry::{LogLine, Parser};
 
 const BUFFER: usize = 256 << 10;
 const MAX_LINE: usize = 128 << 10;
@@ -19,11 +19,11 @@ const BATCH: usize = 512;
 /// Room for a whole round of the sorter, or the two threads would take turns.
 const MAX_BATCHES: usize = 64;
 /// A line is written when its request ends, so it may come this long after later requests' lines.
-const PATIENCE_MICROS: u64 = 60_000_000;
+const MAX_LATENESS_MICROS: u64 = 60_000_000;
 const MAX_HELD: usize = 100_000;
 const MAX_HELD_BYTES: usize = 64 << 20;
 
-type Batch = Vec<Entry>;
+type Batch = Vec<LogLine>;
 
 #[derive(Default)]
 pub(super) struct Reading {
@@ -72,7 +72,7 @@ impl Reader {
         Ok(Self { batches, thread })
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = Entry> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = LogLine> {
         self.batches.iter().flatten()
     }
 
@@ -126,7 +126,7 @@ fn read_line(source: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> 
 /// Sorts in rounds, which costs little for lines that are nearly in order and not much more for any others.
 struct Sorter {
     /// Each with its line's length.
-    held: Vec<(Entry, usize)>,
+    held: Vec<(LogLine, usize)>,
     bytes: usize,
     next_round: usize,
     /// The latest time that has gone on.
@@ -135,12 +135,12 @@ struct Sorter {
 }
 
 impl Sorter {
-    fn add(&mut self, entry: Entry, length: usize) {
+    fn add(&mut self, entry: LogLine, length: usize) {
         let time = entry.time;
         self.held.push((entry, length));
         self.bytes += length;
         if self.held.len() >= self.next_round || self.bytes > 2 * MAX_HELD_BYTES {
-            self.release_before(time.saturating_sub(PATIENCE_MICROS));
+            self.release_before(time.saturating_sub(MAX_LATENESS_MICROS));
         }
     }
 

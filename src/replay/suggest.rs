@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tollgate_limit::{Algorithm, Rate, Window};
 
-/// Of a thousand clients.
+/// How many of every thousand clients a suggested limit leaves alone.
 const SPARED: usize = 999;
 /// Fewer clients than this leave none to count out.
 pub(super) const SPARES_ALL_BELOW: usize = 1000;

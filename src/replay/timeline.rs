@@ -12,7 +12,7 @@ const WIDTHS: [u64; 9] = [1, 5, 15, 60, 300, 900, 3600, 21_600, 86_400];
 pub(super) struct Span {
     pub(super) requests: u64,
     pub(super) refused: u64,
-    /// By another limit, so that this one never judged them.
+    /// Requests that another limit refused, so that this one never judged them.
     pub(super) refused_elsewhere: u64,
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct Explanation {
 enum Purpose<'a> {
     /// Refusals are only noted, so that the whole way shows.
     Explain(&'a RefCell<Explanation>),
-    /// With what the upstream answered.
+    /// A logged request, and the status that the upstream answered it with.
     Replay(&'a LoggedRequest, StatusCode),
 }
 

@@ -31,7 +31,7 @@ pub(crate) struct Table {
     pub(crate) routes: Routes,
     /// Every limit that is declared or that a route has.
     pub(crate) limits: Vec<Arc<RequestLimit>>,
-    /// Those among them that apply to Envoy's descriptors.
+    /// The limits that apply to Envoy's descriptors.
     pub(crate) rls_limits: Vec<Arc<RequestLimit>>,
     pub(crate) authentication: Option<Authentication>,
     pub(crate) access: Access,
@@ -50,7 +50,7 @@ pub(crate) struct Table {
     pub(crate) metrics: MetricSettings,
     /// The same in every table of a process.
     pub(crate) meter: Arc<Meter>,
-    /// Of what all nodes should have alike.
+    /// A hash of the settings that all nodes should have alike.
     pub(crate) digest: String,
 }
 

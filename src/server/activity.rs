@@ -35,7 +35,7 @@ pub(super) enum Wait {
 pub(super) struct Activity {
     pub(super) permit: ConnectionPermit,
     requests: AtomicU32,
-    /// Since they were last taken, which only HTTP/2 does.
+    /// Bytes read since the count was last taken. Only HTTP/2 takes it.
     bytes_read: AtomicUsize,
     /// Each of these three says what has happened since the last sweep.
     has_served: AtomicBool,

@@ -21,9 +21,9 @@ const EARNED_PER_BYTE: Duration = Duration::from_millis(2);
 
 struct Upload {
     body: Body,
-    /// Only the time spent waiting for the client uses it up.
-    patience: Duration,
-    most_patience: Duration,
+    /// How much longer the body may take. Only time spent waiting for the client counts.
+    time_left: Duration,
+    max_time_left: Duration,
     /// A body may outlast its response, and keeps the connection busy until then.
     busy: Busy,
     unread: Option<UnreadBody>,
@@ -38,11 +38,11 @@ pub(super) fn watch_body(request: &mut Request, client: &Client, table: &Table) 
     }
     // A gRPC stream may be silent for as long as it likes.
     if request.body().whole().is_none() && !is_grpc(request) {
-        let (length, patience) = (request.body().length(), table.bounds.body_timeout);
+        let (length, time_left) = (request.body().length(), table.bounds.body_timeout);
         let upload = Upload {
             body: std::mem::take(request.body_mut()),
-            patience,
-            most_patience: patience,
+            time_left,
+            max_time_left: time_left,
             busy: client.activity.begin(is_multiplexed),
             unread: (!is_multiplexed).then(|| client.activity.note_unread_body()),
         };
@@ -56,11 +56,13 @@ impl Upload {
             return Err("the client has left".into());
         }
         let started = Instant::now();
-        let frame =
-            timeout(self.patience, self.body.frame()).await.map_err(|_| Failure::BodyTimeout)?.transpose()?;
+        let frame = timeout(self.time_left, self.body.frame())
+            .await
+            .map_err(|_| Failure::BodyTimeout)?
+            .transpose()?;
         let bytes = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);
         let earned = EARNED_PER_BYTE * u32::try_from(bytes).unwrap_or(u32::MAX);
-        self.patience = (self.patience.saturating_sub(started.elapsed()) + earned).min(self.most_patience);
+        self.time_left = (self.time_left.saturating_sub(started.elapsed()) + earned).min(self.max_time_left);
         Ok(frame.map(|frame| (frame, self)))
     }
 }

@@ -12,10 +12,10 @@ use crate::routing::table::Bounds;
 
 /// A connection past the limit is not worth a full header timeout.
 const TURNED_AWAY_TIMEOUT: Duration = Duration::from_secs(1);
-/// For the unread bytes of a client that has left to make any progress.
+/// Once a client has left, how long the bytes that it sent may go unread.
 const LEFT_TIMEOUT: Duration = Duration::from_millis(500);
 const REST_AFTER: Duration = Duration::from_millis(500);
-/// After its last request. An HTTP/2 client may never acknowledge the goodbye.
+/// How long a closing connection outlasts its last request. An HTTP/2 client may never acknowledge `GOAWAY`.
 const CLOSING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Fewer connections' buffers than this are not worth a call to the system.

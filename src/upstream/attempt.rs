@@ -114,7 +114,7 @@ struct TimeoutWatch<'a> {
     head: &'a Outgoing<'a>,
     pool: &'a Pool,
     service: Option<&'a Arc<Service>>,
-    /// As the exchange began. If the instance has answered others since, it is the request that is slow.
+    /// The instance's count of answers when the exchange began. If it has grown, only this request is slow.
     answers: u32,
     awaits_client: Option<&'a Cell<bool>>,
 }
@@ -169,7 +169,7 @@ fn judged_at_its_end(mut body: Body, service: Arc<Service>, pool: Rc<Pool>, ejec
 }
 
 fn note_success(endpoint: &Endpoint) {
-    if !endpoint.health.is_untroubled() {
+    if !endpoint.health.is_known_healthy() {
         endpoint.health.note_success(Instant::now());
     }
 }

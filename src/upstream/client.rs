@@ -31,7 +31,7 @@ const HOP_BY_HOP: [&str; 9] = [
 #[derive(Clone, Copy)]
 pub(crate) struct Timeouts {
     pub(super) connect: Duration,
-    /// Until the response's headers.
+    /// The longest wait for the response's headers.
     pub(super) response: Option<Duration>,
 }
 
@@ -66,7 +66,7 @@ pub(crate) struct Client {
     pub(super) max_idle: Duration,
     pub(super) max_life: Duration,
     pub(super) ejection: Ejection,
-    /// For header names in HTTP/1.1, toward clients too.
+    /// Whether HTTP/1.1 header names are written in title case, toward both upstreams and clients.
     pub(crate) uses_title_case: bool,
     uses_404: bool,
     /// Every `lb://` service that a route names.

@@ -84,7 +84,7 @@ impl Endpoint {
     }
 
     pub(super) fn takes_turn(&self) -> bool {
-        self.health.is_untroubled() || fastrand::f64() < self.health.share(Instant::now())
+        self.health.is_known_healthy() || fastrand::f64() < self.health.share(Instant::now())
     }
 
     pub(super) async fn dial(&self, timeout: Duration) -> io::Result<TcpStream> {

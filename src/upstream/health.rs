@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 const SKIPPED_FOR: Duration = Duration::from_secs(5);
-/// So that a dial of the gateway's own finds out how it is, before a request has to.
+/// The gateway dials an unreachable instance again after this long, so that no request has to try it.
 const REDIAL_AFTER: Duration = Duration::from_secs(2);
-/// Of its turns, for an instance that has just returned.
+/// The share of its turns that an instance gets when it has just returned.
 const LEAST_SHARE: f64 = 0.1;
 
 /// From the best.
@@ -51,8 +51,8 @@ pub(super) struct Ejection {
 
 #[derive(Default)]
 pub(super) struct Health {
-    /// Spares a healthy endpoint the lock and the clock.
-    is_troubled: AtomicBool,
+    /// False while nothing has gone wrong, which spares a healthy endpoint the lock and the clock.
+    needs_checking: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -83,12 +83,12 @@ impl State {
 }
 
 impl Health {
-    pub(super) fn is_untroubled(&self) -> bool {
-        !self.is_troubled.load(Relaxed)
+    pub(super) fn is_known_healthy(&self) -> bool {
+        !self.needs_checking.load(Relaxed)
     }
 
     pub(super) fn condition(&self, now: Instant) -> Condition {
-        if self.is_untroubled() { Condition::Up } else { self.state.lock().condition(now) }
+        if self.is_known_healthy() { Condition::Up } else { self.state.lock().condition(now) }
     }
 
     /// How many of its turns it should take, from 0 to 1.
@@ -104,11 +104,12 @@ impl Health {
     }
 
     pub(super) fn needs_redial(&self, now: Instant) -> bool {
-        !self.is_untroubled() && self.state.lock().unreachable_at.is_some_and(|at| now - at >= REDIAL_AFTER)
+        !self.is_known_healthy()
+            && self.state.lock().unreachable_at.is_some_and(|at| now - at >= REDIAL_AFTER)
     }
 
     pub(super) fn note_dial(&self, has_failed: bool, now: Instant) {
-        if has_failed || !self.is_untroubled() {
+        if has_failed || !self.is_known_healthy() {
             self.update(|state| state.unreachable_at = has_failed.then_some(now));
         }
     }
@@ -159,7 +160,7 @@ impl Health {
     fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let outcome = change(&mut state);
-        self.is_troubled.store(*state != State::default(), Relaxed);
+        self.needs_checking.store(*state != State::default(), Relaxed);
         outcome
     }
 }
@@ -189,7 +190,7 @@ mod tests {
         health.note_success(at(41));
         assert!(!fails(42));
         health.note_success(at(50));
-        assert!(health.is_untroubled());
+        assert!(health.is_known_healthy());
     }
 
     #[test]

@@ -21,13 +21,13 @@ const REDIAL_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_PROBES: usize = 512;
 
 struct Monitor {
-    /// That of the table in force.
+    /// Gives the client of the table in force.
     client: Box<dyn Fn() -> Arc<Client>>,
     started: Instant,
     probes: Semaphore,
 }
 
-/// By the endpoint's address in memory, and the check; with none, it is a dial.
+/// Running tasks, by their endpoint's address in memory and their check. A task with no check only dials.
 type Tasks = HashMap<(usize, Option<Check>), AbortHandle>;
 
 /// Never returns.

@@ -39,7 +39,7 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for LocalExecutor {
 #[derive(Clone)]
 pub(super) struct Channel {
     sender: SendRequest<Body>,
-    /// Its copies are the calls in flight, and the one that is kept.
+    /// When it was opened. Each call in flight holds a clone, as does the pool, so the clones count the calls.
     opened: Rc<Instant>,
 }
 

@@ -20,7 +20,7 @@ type Lookup = Shared<BoxFuture<'static, Result<(), String>>>;
 pub(super) struct Name {
     host: String,
     port: u16,
-    /// With the time at which they were last asked for.
+    /// When the name was last looked up, and its addresses.
     known: Mutex<Option<(Instant, Vec<SocketAddr>)>>,
     /// While it is under way. It runs in a task, since many may wait for it.
     first_lookup: Mutex<Option<Lookup>>,

@@ -134,7 +134,7 @@ impl<'a> Outgoing<'a> {
         }
     }
 
-    /// Those that the head announces.
+    /// The names of the trailers that the head announces and that may be passed on.
     pub(super) fn trailers(&self) -> Vec<HeaderName> {
         let announced = split_unquoted(self.headers, &TRAILER).filter_map(|name| name.parse().ok());
         announced

@@ -149,7 +149,7 @@ impl Service {
         let instances = self.instances.load();
         let Instances { endpoints, totals, .. } = &**instances;
         if let [only] = endpoints.as_slice()
-            && only.health.is_untroubled()
+            && only.health.is_known_healthy()
         {
             return Some((open(only), false));
         }

@@ -4,7 +4,7 @@ use std::{thread, time::Instant};
 
 use crate::{
     Result,
-    contender::{Contender, Entry, Limit},
+    contender::{Contender, Limit, Matchup},
     gateway::Gateway,
     probe,
     rig::Rig,
@@ -36,7 +36,7 @@ struct Sample {
     allowed: f64,
 }
 
-pub(super) fn run(rig: &Rig, entries: &[Entry]) -> Result<String> {
+pub(super) fn run(rig: &Rig, entries: &[Matchup]) -> Result<String> {
     let rows = entries.iter().map(|entry| row(rig, entry.contender)).collect::<Result<Vec<_>>>()?;
     Ok(format!(
         "Allowed is burst + rate × elapsed, with the start and exit of wrk in elapsed.\n\n{}",

@@ -15,7 +15,7 @@ use tokio::{
 use self::service::{Service, read_message};
 use crate::{
     Result,
-    contender::{Contender, Entry, Limit},
+    contender::{Contender, Limit, Matchup},
     launch::{self, Wiring},
     process::{Process, free_ports},
     rig::Rig,
@@ -41,7 +41,7 @@ const PHASES: [(&str, usize, f64, u8); 5] = [
 
 type Connections = Arc<Mutex<Vec<BufReader<TcpStream>>>>;
 
-pub(super) fn run(rig: &Rig, entries: &[Entry]) -> Result<String> {
+pub(super) fn run(rig: &Rig, entries: &[Matchup]) -> Result<String> {
     let mut rows = Vec::new();
     for entry in entries {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

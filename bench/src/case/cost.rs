@@ -3,7 +3,7 @@
 use super::rounds::{Workload, interleave};
 use crate::{
     Result,
-    contender::Entry,
+    contender::Matchup,
     gateway::Gateway,
     redis::Redis,
     rig::Rig,
@@ -41,7 +41,7 @@ struct Cost {
     script_calls_per_100: f64,
 }
 
-pub(super) fn run(rig: &Rig, entries: &[Entry], workload: Workload) -> Result<String> {
+pub(super) fn run(rig: &Rig, entries: &[Matchup], workload: Workload) -> Result<String> {
     let rows = interleave(rig, entries, workload, |gateway| measure(rig, gateway, workload))?;
     let table = table::render(COLUMNS, rows.iter().map(|(entry, samples)| cells(*entry, samples, &rows)));
     Ok(format!(
@@ -99,7 +99,7 @@ fn medians(samples: &[Cost]) -> Cost {
     }
 }
 
-fn cells(entry: Entry, samples: &[Cost], rows: &[(Entry, Vec<Cost>)]) -> Vec<String> {
+fn cells(entry: Matchup, samples: &[Cost], rows: &[(Matchup, Vec<Cost>)]) -> Vec<String> {
     let cost = medians(samples);
     let with_redis = |cell| if entry.contender.uses_redis() { cell } else { "-".to_owned() };
     let redis_cpu = with_redis(format!("{:.1}", cost.redis_cpu));

@@ -4,7 +4,7 @@ use std::{fs, process::Command, thread, time::Duration};
 
 use crate::{
     Result,
-    contender::{Entry, Limit},
+    contender::{Limit, Matchup},
     gateway::Gateway,
     http,
     process::output_of,
@@ -28,7 +28,7 @@ fn load(rig: &Rig, port: u16, seconds: u32, keys: Keys<'_>) -> Result<Outcome> {
     Load { shape: Shape::Bare, port, core: rig.cores.load, seconds, keys, tally: true }.run()
 }
 
-pub(super) fn soak(rig: &Rig, entry: &Entry) -> Result<String> {
+pub(super) fn soak(rig: &Rig, entry: &Matchup) -> Result<String> {
     let mut gateway = Gateway::start(rig, entry.contender, LIMIT)?;
     let redis_port = gateway.redis.as_ref().ok_or("the soak needs Redis")?.port;
     let (port, core, mut rows) = (gateway.port, rig.cores.load, Vec::new());
@@ -55,7 +55,7 @@ pub(super) fn soak(rig: &Rig, entry: &Entry) -> Result<String> {
     Ok(format!("Any status but 200 fails the run.\n\n{}", table::render(&columns, rows)))
 }
 
-pub(super) fn new_keys(rig: &Rig, entry: &Entry) -> Result<String> {
+pub(super) fn new_keys(rig: &Rig, entry: &Matchup) -> Result<String> {
     let gateway = Gateway::start(rig, entry.contender, LIMIT)?;
     let (mut sent, mut rows) = (0, Vec::new());
     // The key that showed the gateway ready has used up its day.

@@ -5,7 +5,7 @@ use std::process::Command;
 use super::rounds::{Workload, interleave};
 use crate::{
     Result,
-    contender::Entry,
+    contender::Matchup,
     gateway::Gateway,
     process::output_of,
     rig::Rig,
@@ -23,7 +23,7 @@ const WORKLOADS: [(&str, Workload); 4] = [
     ("Refused", Workload::FLOOD),
 ];
 
-pub(super) fn run(rig: &Rig, entries: &[Entry]) -> Result<String> {
+pub(super) fn run(rig: &Rig, entries: &[Matchup]) -> Result<String> {
     let mut rows = Vec::new();
     for (name, workload) in WORKLOADS {
         for (_, counts) in interleave(rig, entries, workload, |gateway| count(rig, gateway, workload))? {

@@ -3,7 +3,7 @@
 use super::rounds::{Workload, interleave};
 use crate::{
     Result,
-    contender::Entry,
+    contender::Matchup,
     gateway::Gateway,
     h2load::{self, CONNECTIONS, Outcome},
     rig::Rig,
@@ -26,7 +26,7 @@ const COLUMNS: &[Column] = &[
     Number("p99 ratio"),
 ];
 
-pub(super) fn run(rig: &Rig, entries: &[Entry]) -> Result<String> {
+pub(super) fn run(rig: &Rig, entries: &[Matchup]) -> Result<String> {
     let measure =
         |gateway: &Gateway| h2load::run(gateway.port, rig.cores.load, PER_SECOND, rig.options.seconds);
     let rows: Vec<_> = interleave(rig, entries, Workload::HOT_KEY, measure)?
@@ -44,7 +44,7 @@ fn medians(samples: &[Outcome]) -> Outcome {
     Outcome { p50: of(|run| run.p50), p99: of(|run| run.p99), per_second: of(|run| run.per_second) }
 }
 
-fn cells(entry: Entry, outcome: &Outcome, rows: &[(Entry, Outcome)]) -> Vec<String> {
+fn cells(entry: Matchup, outcome: &Outcome, rows: &[(Matchup, Outcome)]) -> Vec<String> {
     let mut cells = vec![
         entry.contender.to_string(),
         format!("{:.0}", outcome.p50),

@@ -6,7 +6,7 @@ use tempfile::NamedTempFile;
 
 use crate::{
     Result,
-    contender::{Contender, Entry, Limit},
+    contender::{Contender, Limit, Matchup},
     gateway::Gateway,
     launch::{self, Wiring},
     process::{Process, free_ports, output_of, tethered},
@@ -25,7 +25,7 @@ const CALLS_PER_SECOND: u32 = 40_000;
 /// An answer with a status and headers is longer than this, and an error or a bare `OK` is shorter.
 const SHORTEST_ANSWER: u32 = 60;
 
-pub(super) fn run(rig: &Rig, entries: &[Entry]) -> Result<String> {
+pub(super) fn run(rig: &Rig, entries: &[Matchup]) -> Result<String> {
     let rows = entries.iter().map(|entry| row(rig, entry.contender)).collect::<Result<Vec<_>>>()?;
     let columns =
         [Text("Contender"), Number("CPU µs"), Number("In Redis"), Number("Decisions per CPU second")];

@@ -2,7 +2,7 @@
 
 use crate::{
     Result,
-    contender::{Contender, Entry, Limit},
+    contender::{Contender, Limit, Matchup},
     gateway::Gateway,
     probe,
     rig::Rig,
@@ -71,10 +71,10 @@ impl Workload {
 /// Each entry's samples. A round visits every contender, so that drift in the machine hits all alike.
 pub(super) fn interleave<Sample>(
     rig: &Rig,
-    entries: &[Entry],
+    entries: &[Matchup],
     workload: Workload,
     measure: impl Fn(&Gateway) -> Result<Sample>,
-) -> Result<Vec<(Entry, Vec<Sample>)>> {
+) -> Result<Vec<(Matchup, Vec<Sample>)>> {
     let mut gateways = Vec::new();
     for entry in entries {
         eprintln!("warming {}", entry.contender);

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Result,
-    contender::{Contender, Entry, Limit},
+    contender::{Contender, Limit, Matchup},
     gateway::Gateway,
     rig::Rig,
     statistics::median,
@@ -21,7 +21,7 @@ const STARTS: usize = 11;
 /// Time for the wrappers around the gateway to finish, before the clock starts.
 const SETTLE: Duration = Duration::from_millis(50);
 
-pub(super) fn run(rig: &Rig, entries: &[Entry]) -> Result<String> {
+pub(super) fn run(rig: &Rig, entries: &[Matchup]) -> Result<String> {
     let rows = entries.iter().map(|entry| row(rig, entry.contender)).collect::<Result<Vec<_>>>()?;
     let table = table::render(&[Text("Contender"), Number("ms")], rows);
     Ok(format!("The median of {STARTS} starts.\n\n{table}"))

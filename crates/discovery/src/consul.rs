@@ -23,7 +23,7 @@ use crate::transport::Error;
 
 /// Agents put their services back within a minute.
 const DOUBT: Duration = Duration::from_secs(60);
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// The indexes say nothing of other datacenters, or of a changed token.
 const REFETCH_AFTER: Duration = Duration::from_secs(30);
 const RETRY_AFTER: Duration = Duration::from_secs(5);
@@ -195,7 +195,7 @@ impl Consul {
         let request =
             self.token.iter().fold(request, |request, Secret(token)| request.header("x-consul-token", token));
         let (mut headers, body) =
-            self.server.address.fetch_with_headers(request, String::new(), PATIENCE).await?;
+            self.server.address.fetch_with_headers(request, String::new(), REQUEST_TIMEOUT).await?;
         Ok((headers.remove("x-consul-index"), body))
     }
 }

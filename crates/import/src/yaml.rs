@@ -15,20 +15,20 @@ pub(crate) enum Yaml {
     Template(String),
     /// A name and a value that is never written.
     Secret(String, String),
-    List(Vec<Entry>),
-    Map(Vec<Entry>),
+    List(Vec<Child>),
+    Map(Vec<Child>),
 }
 
-/// An item of a list has no name.
+/// A member of a map, or an item of a list, which has no name.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Entry {
+pub(crate) struct Child {
     name: String,
     value: Yaml,
     comment: String,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Document(Vec<Entry>);
+pub(crate) struct Document(Vec<Child>);
 
 /// Escapes each `${…}` in the way that the loader undoes.
 pub(crate) fn escape_placeholders(mut rest: &str) -> String {
@@ -60,11 +60,11 @@ impl Yaml {
     }
 
     pub(crate) fn list(items: impl IntoIterator<Item = Self>) -> Self {
-        Self::List(items.into_iter().map(|value| Entry::new("", value, "")).collect())
+        Self::List(items.into_iter().map(|value| Child::new("", value, "")).collect())
     }
 
     pub(crate) fn map<N: AsRef<str>>(entries: impl IntoIterator<Item = (N, Self)>) -> Self {
-        Self::Map(entries.into_iter().map(|(name, value)| Entry::new(name.as_ref(), value, "")).collect())
+        Self::Map(entries.into_iter().map(|(name, value)| Child::new(name.as_ref(), value, "")).collect())
     }
 
     /// Marks fixed text as a secret. A placeholder only loses its default, and text from the request stays.
@@ -110,13 +110,13 @@ impl Yaml {
     /// The same map with one more entry.
     pub(crate) fn with(mut self, name: &str, value: Self) -> Self {
         if let Self::Map(entries) = &mut self {
-            entries.push(Entry::new(name, value, ""));
+            entries.push(Child::new(name, value, ""));
         }
         self
     }
 
     pub(crate) fn inline(&self) -> String {
-        let join = |entries: &[Entry], one: fn(&Entry) -> String| {
+        let join = |entries: &[Child], one: fn(&Child) -> String| {
             entries.iter().map(one).collect::<Vec<_>>().join(", ")
         };
         match self {
@@ -167,7 +167,7 @@ pub(crate) fn comment(text: &str) -> String {
     format!("# {}", text.replace(is_unprintable, " ")).trim_end().to_owned() + "\n"
 }
 
-impl Entry {
+impl Child {
     fn new(name: &str, value: Yaml, comment: &str) -> Self {
         Self { name: name.into(), value, comment: comment.into() }
     }
@@ -195,12 +195,12 @@ impl Entry {
 
 impl Document {
     /// The entries of the map or list at `path`, which is `empty` if it is new.
-    fn entries(&mut self, path: &[&str], empty: &Yaml) -> Option<&mut Vec<Entry>> {
+    fn entries(&mut self, path: &[&str], empty: &Yaml) -> Option<&mut Vec<Child>> {
         let mut entries = &mut self.0;
         for (depth, name) in path.iter().enumerate() {
             if !entries.iter().any(|entry| entry.name == *name) {
                 let value = if depth + 1 == path.len() { empty.clone() } else { Yaml::Map(Vec::new()) };
-                entries.push(Entry::new(name, value, ""));
+                entries.push(Child::new(name, value, ""));
             }
             let (Yaml::List(inner) | Yaml::Map(inner)) =
                 &mut entries.iter_mut().find(|entry| entry.name == *name)?.value
@@ -227,7 +227,7 @@ impl Document {
             return false;
         };
         let entries = self.entries(above, &Yaml::Map(Vec::new()));
-        entries.map(|entries| entries.push(Entry::new(name, value, comment))).is_some()
+        entries.map(|entries| entries.push(Child::new(name, value, comment))).is_some()
     }
 
     /// Changes a value wherever an item of the list at `path` has it, and says whether any had.
@@ -246,7 +246,7 @@ impl Document {
 
     pub(crate) fn push(&mut self, path: &[&str], value: Yaml, comment: &str) {
         if let Some(items) = self.entries(path, &Yaml::List(Vec::new())) {
-            items.push(Entry::new("", value, comment));
+            items.push(Child::new("", value, comment));
         }
     }
 }

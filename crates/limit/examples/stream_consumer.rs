@@ -53,8 +53,8 @@ pub(crate) async fn main() -> Result<(), Box<dyn Error>> {
 
 /// The id of a job that no other consumer has.
 async fn next_job(redis: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
-    type Entry = (String, Vec<String>);
-    type Streams = [(String, [Entry; 1]); 1];
+    type StreamEntry = (String, Vec<String>);
+    type Streams = [(String, [StreamEntry; 1]); 1];
     let consumer = std::process::id().to_string();
     let arguments = ["GROUP", "workers", &consumer, "COUNT", "1", "STREAMS", "jobs", ">"];
     let reply: Option<Streams> = redis::cmd("XREADGROUP").arg(&arguments).query_async(redis).await?;

@@ -39,7 +39,7 @@ use fleet::Fleet;
 pub(crate) use fleet::{NODES_LIMIT, lease_of};
 use health::Health;
 pub(crate) use health::Occasional;
-use journal::{Entry, Journal};
+use journal::{Journal, JournalEntry};
 use lane::Lane;
 use lease::Leases;
 use refusals::Refusals;
@@ -155,9 +155,9 @@ impl Remote {
     }
 
     /// Notes a change in the journal, and has the lane write it.
-    fn write(&self, lane: &Lane, bucket: &Bucket, change: impl FnOnce(&mut Entry)) {
-        if let Some(slot) = self.journal.add(bucket, || lane.slot(bucket), change) {
-            lane.announce([(bucket.fingerprint, slot)]);
+    fn write(&self, lane: &Lane, bucket: &Bucket, change: impl FnOnce(&mut JournalEntry)) {
+        if let Some(hash_slot) = self.journal.add(bucket, || lane.hash_slot(bucket), change) {
+            lane.announce([(bucket.fingerprint, hash_slot)]);
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use redis::Value;
 
-use crate::{PATIENCE, Redis, eventually};
+use crate::{Redis, START_TIMEOUT, eventually};
 
 const SLOTS: usize = 16_384;
 const SHARDS: usize = 3;
@@ -35,11 +35,11 @@ impl Cluster {
             }
         }
         for (master, replica) in masters.iter().zip(replicas) {
-            eventually("a replica knows its master", PATIENCE, || {
+            eventually("a replica knows its master", START_TIMEOUT, || {
                 replica.try_query::<()>(&["CLUSTER", "REPLICATE", &id(master)]).is_ok()
             });
         }
-        eventually("the Cluster is formed", PATIENCE, || {
+        eventually("the Cluster is formed", START_TIMEOUT, || {
             replicas.iter().all(Redis::follows_its_master)
                 && nodes.iter().all(|node| {
                     node.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok")

@@ -26,7 +26,7 @@ pub use sentinels::Sentinels;
 pub use server::Redis;
 
 /// How long a server may take to get ready on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A loopback port that nothing listens on, and that no other test is given while this process lives.
 pub fn free_port() -> u16 {

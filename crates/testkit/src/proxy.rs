@@ -5,7 +5,7 @@ use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Redis, eventually, free_port};
+use crate::{Redis, START_TIMEOUT, eventually, free_port};
 
 /// twemproxy over three servers. It runs a script on its first key's server, whatever its other keys are.
 #[derive(Debug)]
@@ -36,7 +36,7 @@ impl Twemproxy {
             .stderr(Stdio::null())
             .spawn()
             .expect("nutcracker is installed");
-        eventually("twemproxy listens", PATIENCE, || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        eventually("twemproxy listens", START_TIMEOUT, || TcpStream::connect(("127.0.0.1", port)).is_ok());
         Self { port, servers, process, _directory: directory }
     }
 

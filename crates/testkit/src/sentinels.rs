@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{PATIENCE, Redis, eventually};
+use crate::{Redis, START_TIMEOUT, eventually};
 
 const MASTER_NAME: &str = "main";
 
@@ -19,7 +19,7 @@ impl Sentinels {
         let master = Redis::start();
         let port = master.port();
         let replica = Redis::start_with(&["--replicaof", "127.0.0.1", &port.to_string()]);
-        eventually("the replica follows its master", PATIENCE, || replica.follows_its_master());
+        eventually("the replica follows its master", START_TIMEOUT, || replica.follows_its_master());
         let configuration = format!(
             "sentinel monitor {MASTER_NAME} 127.0.0.1 {port} 2\n\
              sentinel down-after-milliseconds {MASTER_NAME} 1000\n\
@@ -27,7 +27,7 @@ impl Sentinels {
         );
         let sentinels: Vec<_> =
             (0..3).map(|_| Redis::start_configured(&configuration, &["--sentinel"])).collect();
-        eventually("the Sentinels know each other and the replica", PATIENCE, || {
+        eventually("the Sentinels know each other and the replica", START_TIMEOUT, || {
             sentinels.iter().all(|sentinel| {
                 let known: HashMap<String, String> = sentinel.query(&["SENTINEL", "MASTER", MASTER_NAME]);
                 known["num-other-sentinels"] == "2" && known["num-slaves"] == "1"

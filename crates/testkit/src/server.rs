@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use redis::{Client, Connection, FromRedisValue, RedisResult};
 use tempfile::TempDir;
 
-use crate::{PATIENCE, Signal, eventually, free_port};
+use crate::{START_TIMEOUT, Signal, eventually, free_port};
 
 /// A Redis server on a free loopback port, which keeps nothing on disk unless it is told to `SAVE`.
 #[derive(Debug)]
@@ -34,7 +34,7 @@ impl Redis {
         let redis = Self::start_with(&["--cluster-enabled", "yes"]);
         let slots: Vec<_> = (0..16_384).collect();
         redis::cmd("CLUSTER").arg("ADDSLOTS").arg(slots).exec(&mut redis.connection()).unwrap();
-        eventually("the Cluster is formed", PATIENCE, || {
+        eventually("the Cluster is formed", START_TIMEOUT, || {
             redis.query::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok")
         });
         redis
@@ -77,8 +77,9 @@ impl Redis {
     }
 
     fn connect(&self) -> RedisResult<Connection> {
-        let mut connection = Client::open(("127.0.0.1", self.port))?.get_connection_with_timeout(PATIENCE)?;
-        connection.set_read_timeout(Some(PATIENCE))?;
+        let mut connection =
+            Client::open(("127.0.0.1", self.port))?.get_connection_with_timeout(START_TIMEOUT)?;
+        connection.set_read_timeout(Some(START_TIMEOUT))?;
         if let Some(password) = self.arguments.iter().skip_while(|word| *word != "--requirepass").nth(1) {
             redis::cmd("AUTH").arg(password).exec(&mut connection)?;
         }
@@ -145,7 +146,7 @@ impl Redis {
             info.split_once(label)?.1.split([',', '\r']).next()?.parse::<u64>().ok()
         };
         let written = number_after("master_repl_offset:");
-        eventually("a replica catches up", PATIENCE, || number_after("state=online,offset=") >= written);
+        eventually("a replica catches up", START_TIMEOUT, || number_after("state=online,offset=") >= written);
     }
 
     /// Kills the process if it is running, starts another on the same port and waits until it answers.
@@ -164,7 +165,7 @@ impl Redis {
             .spawn()
             .unwrap_or_else(|error| panic!("cannot run {program} ({error}): install Redis"));
         *self.process.lock().unwrap() = Some(process);
-        eventually("Redis answers", PATIENCE, || {
+        eventually("Redis answers", START_TIMEOUT, || {
             let exit = self.process.lock().unwrap().as_mut().and_then(|process| process.try_wait().unwrap());
             assert!(exit.is_none(), "{program} stopped:\n{}", fs::read_to_string(&log_path).unwrap());
             self.try_query::<()>(&["PING"]).is_ok()

@@ -6,7 +6,7 @@ use std::net::{SocketAddr, TcpStream};
 use std::time::{Duration, Instant};
 
 pub(super) const MINUTES: u64 = 10;
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 struct Crowd {
@@ -84,8 +84,8 @@ impl Crowd {
             let pause = (0.5 + fastrand::f64()) * f64::from(self.connections) / (self.peak * swell);
             let (sent, pick) = (Instant::now(), fastrand::f64().powi(2) * self.tokens.len() as f64);
             let (path, token) = (self.path, self.tokens.get(pick as usize).unwrap_or(&"guest"));
-            let mut stream = TcpStream::connect_timeout(&gateway, PATIENCE)?;
-            stream.set_read_timeout(Some(PATIENCE))?;
+            let mut stream = TcpStream::connect_timeout(&gateway, TIMEOUT)?;
+            stream.set_read_timeout(Some(TIMEOUT))?;
             let request =
                 format!("GET {path} HTTP/1.1\r\nhost: demo\r\ntoken: {token}\r\nconnection: close\r\n\r\n");
             stream.write_all(request.as_bytes())?;

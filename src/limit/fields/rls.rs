@@ -11,7 +11,7 @@ pub(crate) use self::hits::Hits;
 use super::key::KEY;
 use super::numbers::Numbers;
 use super::{Definition, Field, Written};
-use crate::key::{Entry, Key, Source};
+use crate::key::{DescriptorEntry, Key, Source};
 use crate::limit::{Ask, Caller, RequestLimit, Stated, StatedCost, TierChoice, WrittenRate};
 use crate::message::Failure;
 use crate::setting::{Declarations, Form, Number, Setting};
@@ -42,7 +42,7 @@ struct Selector {
 #[derive(Clone, Copy)]
 pub(crate) struct Descriptor<'d> {
     pub(crate) domain: &'d str,
-    pub(crate) entries: &'d [Entry<'d>],
+    pub(crate) entries: &'d [DescriptorEntry<'d>],
     pub(crate) cost: Option<StatedCost>,
     /// In place of the limit's own.
     pub(crate) rate: Option<(u64, Window)>,

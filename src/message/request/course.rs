@@ -120,7 +120,7 @@ impl Request {
         &mut self.extensions
     }
 
-    /// It has one if it is logged or traced.
+    /// A request has a timeline only if it is logged or traced.
     pub(crate) fn timeline(&self) -> Option<&Rc<Timeline>> {
         self.timeline.as_ref()
     }
@@ -129,7 +129,7 @@ impl Request {
         &mut self.timeline
     }
 
-    /// It has one once a circuit breaker has seen it.
+    /// A request has a stopwatch only once a circuit breaker has seen it.
     pub(crate) fn stopwatch(&self) -> Option<&Rc<Stopwatch>> {
         self.stopwatch.as_ref()
     }

@@ -23,14 +23,14 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) spared_by: Vec<CompactString>,
     pub(crate) headers_us: u64,
-    /// Until the body has ended.
+    /// The time until the response's body ended.
     pub(crate) duration_us: u64,
     pub(crate) request_id: Option<CompactString>,
     pub(crate) trace_id: Option<String>,
-    /// That of the last attempt.
+    /// The instance that the last attempt went to.
     pub(crate) instance: Option<CompactString>,
     pub(crate) queued_us: u64,
-    /// Until the upstream's headers, of all attempts together.
+    /// The wait for the upstream's headers, summed over all attempts.
     pub(crate) upstream_us: u64,
 }
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::telemetry::log::Occasional;
 use crate::telemetry::stats::PerThread;
 
-/// For each worker. Lines beyond it are dropped and counted.
+/// The most bytes that wait for each worker. Lines beyond that are dropped and counted.
 const MAX_WAITING: usize = 8 << 20;
 const WRITE_EVERY: Duration = Duration::from_millis(50);
 const LAST_WAIT: Duration = Duration::from_secs(2);

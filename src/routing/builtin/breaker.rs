@@ -73,7 +73,7 @@ impl Breaker {
         }
     }
 
-    /// For a call that says nothing about the upstream.
+    /// Gives a permit back without counting its call, which said nothing about the upstream.
     pub(super) fn release(&mut self, permit: u64) {
         if let Phase::HalfOpen { admitted, .. } = &mut self.phase
             && permit == self.epoch

@@ -32,7 +32,7 @@ struct ForwardAuth {
 struct Cache {
     memo: Arc<Memo>,
     life: Duration,
-    /// In place of the whole question.
+    /// What answers are cached by, in place of the whole request to the service.
     key: Option<Template>,
     /// Keeps one filter's answers apart from those of another service, or of one that copies other headers.
     settings: String,

@@ -69,7 +69,7 @@ pub(super) fn redis_lookup(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     FilterStep::new(filter).live_only().summarised(summary).noting(note).into()
 }
 
-/// Or a client could name any key in Redis, its own bucket included, and pass for logged in.
+/// Without a fixed prefix, a client could name any key in Redis, such as its own bucket, and pass for logged in.
 fn has_safe_prefix(key: &Template, written: &Value<'_>, scope: &Scope<'_, '_>) -> bool {
     let start = if let Some(Part::Text(text)) = key.parts().first() { text.as_str() } else { "" };
     let own = format!("{}:v", prefix(scope.context, true).unwrap_or("tollgate".into()));

@@ -76,7 +76,7 @@ fn describe(charge: &Charge) -> DescriptorStatus {
     }
 }
 
-/// Those that a route would answer with.
+/// Adds the headers that a route would answer with.
 fn add_headers<'c>(
     response: &mut RateLimitResponse,
     charged: impl Iterator<Item = (&'c RequestLimit, &'c Charge)>,

@@ -14,8 +14,8 @@ use crate::limit::{self, Ask, Charge, Outcome, Queueing, RequestLimit, StatedCos
 use crate::message::text_of;
 use crate::routing::table::Table;
 
-/// Of descriptors, and of the charges that they lead to. A set of descriptors fits the bits of a `u64`.
-const MOST: usize = 64;
+/// The most descriptors in a call, and the most charges. A set of descriptors then fits the bits of a `u64`.
+const MAX_DESCRIPTORS: usize = 64;
 pub(super) const DAY: u64 = 86_400;
 /// Envoy gives up after 20 ms unless told otherwise, so nothing queues.
 const AT_ONCE: Queueing = Queueing::Within(Duration::ZERO);
@@ -133,9 +133,9 @@ impl<'t> Call<'t> {
         if request.domain.is_empty() {
             return Err(Status::invalid_argument("the domain is empty"));
         }
-        let claims = (request.descriptors.len() <= MOST).then(|| claims(request, table));
-        let Some(claims) = claims.filter(|claims| claims.len() <= MOST) else {
-            let why = format!("a call has at most {MOST} descriptors, and as many charges");
+        let claims = (request.descriptors.len() <= MAX_DESCRIPTORS).then(|| claims(request, table));
+        let Some(claims) = claims.filter(|claims| claims.len() <= MAX_DESCRIPTORS) else {
+            let why = format!("a call has at most {MAX_DESCRIPTORS} descriptors, and as many charges");
             return Err(Status::invalid_argument(why));
         };
         let mut call = Self { origins: SmallVec::new(), charges: Vec::new(), has_passed: true };

@@ -19,7 +19,7 @@ pub(super) struct RateLimitRequest {
 #[derive(Message)]
 pub(super) struct RateLimitDescriptor {
     #[prost(message, repeated, tag = "1")]
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<WireEntry>,
     #[prost(message, optional, tag = "2")]
     pub(super) limit: Option<RateLimitOverride>,
     #[prost(message, optional, tag = "3")]
@@ -29,7 +29,7 @@ pub(super) struct RateLimitDescriptor {
 }
 
 #[derive(Message, PartialEq)]
-pub(super) struct Entry {
+pub(super) struct WireEntry {
     #[prost(bytes = "bytes", tag = "1")]
     pub(super) key: Bytes,
     #[prost(bytes = "bytes", tag = "2")]

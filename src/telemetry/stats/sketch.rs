@@ -49,7 +49,7 @@ impl Sketch {
         rarest
     }
 
-    /// Of all that was recorded.
+    /// The sum of all that was recorded.
     pub(crate) fn total(&self) -> u64 {
         self.ranks.iter().map(|rank| rank.1).sum()
     }

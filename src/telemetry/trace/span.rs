@@ -9,7 +9,7 @@ use compact_str::CompactString;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-/// Of a text that a client may have chosen.
+/// The most that a span keeps of a text that a client may have chosen.
 const LONGEST_TEXT: usize = 512;
 
 pub(crate) struct Span {

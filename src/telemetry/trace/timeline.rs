@@ -22,9 +22,9 @@ pub(crate) struct Timeline {
     /// Ours, or else the caller's.
     pub(crate) trace_id: Option<u128>,
     pub(crate) queued: Cell<Duration>,
-    /// Until the headers, of all attempts together.
+    /// The wait for the upstream's headers, summed over all attempts.
     pub(crate) upstream: Cell<Duration>,
-    /// That of the last attempt.
+    /// The instance that the last attempt went to.
     pub(crate) instance: RefCell<Option<CompactString>>,
     trace: Option<Trace>,
 }

@@ -9,7 +9,7 @@ use crate::catalog::{Instance, in_order};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Entry {
+struct ServiceHealth {
     node: Place,
     service: Place,
     checks: Option<Vec<Check>>,
@@ -31,7 +31,7 @@ struct Check {
     status: String,
 }
 
-impl Entry {
+impl ServiceHealth {
     fn has(&self, check: impl Fn(&Check) -> bool) -> bool {
         self.checks.iter().flatten().any(check)
     }
@@ -47,10 +47,10 @@ impl Entry {
 
 /// Unless `only_passing`, Spring minds no check. So failing instances still serve where there is no other.
 pub(super) fn parse(answer: &[u8], only_passing: bool) -> Option<Arc<[Instance]>> {
-    let mut entries: Vec<Entry> = serde_json::from_slice(answer).ok()?;
+    let mut entries: Vec<ServiceHealth> = serde_json::from_slice(answer).ok()?;
     entries.retain(|entry| entry.service.port > 0);
-    let all_fail = entries.iter().all(Entry::is_critical);
-    let instance = |entry: Entry| {
+    let all_fail = entries.iter().all(ServiceHealth::is_critical);
+    let instance = |entry: ServiceHealth| {
         let healthy = match only_passing {
             true => !entry.has(|check| check.status != "passing"),
             false => !entry.is_critical() || all_fail && !entry.is_in_maintenance(),

@@ -22,13 +22,13 @@ struct Applications {
 struct Application {
     name: String,
     #[serde(default)]
-    instance: Vec<Entry>,
+    instance: Vec<InstanceInfo>,
 }
 
 /// Loosely typed, so that one instance's odd registration cannot hide the others.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Entry {
+struct InstanceInfo {
     host_name: Json,
     status: Json,
     port: Json,
@@ -60,7 +60,7 @@ fn unquoted(json: &Json) -> String {
     json.as_str().map_or_else(|| json.to_string(), str::to_owned)
 }
 
-impl Entry {
+impl InstanceInfo {
     fn instance(&self, only_up: bool) -> Option<Instance> {
         let secure = unquoted(&self.secure_port["@enabled"]) == "true";
         let port = if secure { &self.secure_port } else { &self.port };

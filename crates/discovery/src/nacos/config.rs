@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
-use self::held::{Entry, Held};
+use self::held::{Held, HeldConfig};
 use super::refusals::{Refusals, Subject};
 use super::rotation::Rotation;
 use super::session::Session;
@@ -94,7 +94,7 @@ impl Listener<'_> {
         }
         let contexts: Vec<_> = followed
             .iter()
-            .map(|Entry { data_id, group, md5, .. }| {
+            .map(|HeldConfig { data_id, group, md5, .. }| {
                 json!({"dataId": data_id, "group": group, "tenant": self.namespace, "md5": md5})
             })
             .collect();
@@ -112,7 +112,7 @@ impl Listener<'_> {
 
     async fn fetch_outdated(&mut self, session: &mut Session<'_>) -> Result<(), Error> {
         for entry in self.held.iter_mut().flat_map(Held::entries_mut) {
-            let Entry { data_id, group, .. } = &entry;
+            let HeldConfig { data_id, group, .. } = &entry;
             let subject = Subject::Document { group: group.clone(), data_id: data_id.clone() };
             if !entry.is_outdated || !self.refusals.may_ask(&subject) {
                 continue;

@@ -20,7 +20,7 @@ enum Priority {
     InUse,
 }
 
-struct Entry {
+struct StoredBucket {
     state: State,
     /// The second of the Unix epoch from which the bucket is as good as new.
     expires: u32,
@@ -35,7 +35,7 @@ fn short_second(now: f64) -> u16 {
     (now * (1.0 / SECOND)) as u64 as u16
 }
 
-impl Entry {
+impl StoredBucket {
     fn update(&mut self, ruling: &Ruling, keep: f64, now: f64) {
         let holds_slots = matches!(self.state, State::Held(held) if held > 0.0);
         if self.expired(now) {
@@ -94,7 +94,7 @@ impl Hasher for Unhashed {
 pub(crate) type ByFingerprint<T> = IndexMap<Fingerprint, T, BuildHasherDefault<Unhashed>>;
 
 pub(super) struct Shard {
-    entries: ByFingerprint<Entry>,
+    entries: ByFingerprint<StoredBucket>,
     cap: usize,
     cursor: usize,
     /// Buckets that were evicted while their clients were being refused.
@@ -167,7 +167,8 @@ impl Shard {
         rule: &Rule,
         now: f64,
     ) -> bool {
-        let mut entry = Entry { state, expires: 0, priority: Priority::HasRoom, refused_at: 0, refusals: 0 };
+        let mut entry =
+            StoredBucket { state, expires: 0, priority: Priority::HasRoom, refused_at: 0, refusals: 0 };
         entry.update(ruling, if ruling.reset > 0.0 { rule.keep } else { 0.0 }, now);
         if entry.expired(now) {
             return true;

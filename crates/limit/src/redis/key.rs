@@ -56,7 +56,7 @@ impl Keys {
     /// Where a call records that it ran, beside its buckets. A call to a shard needs it just to get there.
     pub(super) fn of_record(&self, call: &Call) -> Option<String> {
         let tag = match (call.batching, call.record) {
-            (Batching::PerShard, _) => SLOT_TAGS[usize::from(call.slot)].to_compact_string(),
+            (Batching::PerShard, _) => SLOT_TAGS[usize::from(call.hash_slot)].to_compact_string(),
             (_, None) => return None,
             (Batching::PerServer, _) => "0".into(),
             (Batching::PerKey, _) => hashed_part(&self.of(call.buckets.first()?, true).0).into(),

@@ -91,7 +91,7 @@ impl Link {
     }
 
     async fn run_alone(&self, call: &Call, request: &Request<'_>) -> Result<Vec<Vec<u8>>, Failure> {
-        let connection = self.router.current(call.slot).ok_or(Failure::Closed)?;
+        let connection = self.router.current(call.hash_slot).ok_or(Failure::Closed)?;
         self.evaluate(&connection, call, request, false).await.map_err(|error| match error {
             // A proxy answers with an error when it has lost its own connection, and the call may have run.
             SendError::Failed(error) if call.batching == Batching::PerKey => match classify(&error) {
@@ -104,7 +104,7 @@ impl Link {
 
     /// Only a call for one bucket follows redirections: it cannot be served in part.
     async fn run_in_cluster(&self, call: &Call, request: &Request<'_>) -> Result<Vec<Vec<u8>>, Failure> {
-        let owner = || self.router.current(call.slot).ok_or(Failure::Closed);
+        let owner = || self.router.current(call.hash_slot).ok_or(Failure::Closed);
         let (mut connection, mut asking) = (owner()?, false);
         for _ in 0..MAX_REDIRECTIONS {
             let error = match self.evaluate(&connection, call, request, asking).await {
@@ -158,7 +158,7 @@ impl Transport for Link {
         self.batching.lock().unwrap_or(self.settings.wanted)
     }
 
-    fn slot(&self, bucket: &Bucket) -> u16 {
+    fn hash_slot(&self, bucket: &Bucket) -> u16 {
         key::slot(&self.settings.keys.of(bucket, true).0)
     }
 

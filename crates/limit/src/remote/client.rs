@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use smallvec::{SmallVec, smallvec};
 use tokio::sync::oneshot;
 
-use super::lane::{Answer, Lane, Trouble};
+use super::lane::{Answer, Degradation, Lane};
 use super::pump::Pump;
 use super::{Fault, Remote, Task, Transport, Tuning};
 use crate::claim::Operation;
@@ -33,7 +33,7 @@ struct Asking<'a> {
     client: &'a Client,
     receipts: &'a mut [Receipt],
     waiting: SmallVec<[(Members, oneshot::Receiver<Answer>); 1]>,
-    undecided: SmallVec<[(usize, Trouble); 2]>,
+    undecided: SmallVec<[(usize, Degradation); 2]>,
 }
 
 fn start_pump(remote: &Arc<Remote>, lane: &Arc<Lane>) -> Task {
@@ -156,15 +156,15 @@ impl Asking<'_> {
     async fn run(mut self, claims: Members, policy: impl Fn(usize) -> OnFailure) {
         self.submit(claims);
         while let Some((_, answer)) = self.waiting.last_mut() {
-            let answer = answer.await.unwrap_or(Answer::Undecided(Trouble::Down));
+            let answer = answer.await.unwrap_or(Answer::Undecided(Degradation::Down));
             let Some((members, _)) = self.waiting.pop() else { break };
             match answer {
                 Answer::Decided(rulings) => self.record(&members, &rulings),
                 Answer::Regroup => {
                     members.into_iter().for_each(|index| self.submit_together(smallvec![index]))
                 }
-                Answer::Undecided(trouble) => {
-                    self.undecided.extend(members.iter().map(|&index| (index, trouble)))
+                Answer::Undecided(degradation) => {
+                    self.undecided.extend(members.iter().map(|&index| (index, degradation)))
                 }
             }
         }
@@ -180,7 +180,7 @@ impl Asking<'_> {
             let fingerprint = self.receipts[index].bucket().fingerprint;
             let is_unsettled =
                 remote.journal.update(fingerprint, |entry| remote.is_unsettled(entry)) == Some(true);
-            self.undecided.extend(is_unsettled.then_some((index, Trouble::Down)));
+            self.undecided.extend(is_unsettled.then_some((index, Degradation::Down)));
             !is_unsettled
         });
         if claims.len() > 1 && self.client.lane().transport.batching() == Batching::PerServer {
@@ -191,16 +191,17 @@ impl Asking<'_> {
 
     fn submit_together(&mut self, members: Members) {
         let (remote, lane) = (&self.client.remote, self.client.lane());
-        let slot = members.first().map_or(0, |&first| lane.slot(self.receipts[first].bucket()));
-        match lane.submit(slot, members.iter().map(|&index| self.receipts[index].operation.clone()).collect())
+        let hash_slot = members.first().map_or(0, |&first| lane.hash_slot(self.receipts[first].bucket()));
+        match lane
+            .submit(hash_slot, members.iter().map(|&index| self.receipts[index].operation.clone()).collect())
         {
             Ok(answer) => self.waiting.push((members, answer)),
-            Err(trouble) => {
-                if trouble == Trouble::QueueFull {
+            Err(degradation) => {
+                if degradation == Degradation::QueueFull {
                     remote.counters.overflowed_claims.fetch_add(members.len() as u64, Relaxed);
                     remote.health.fail(None, &Fault::QueueFull);
                 }
-                self.undecided.extend(members.iter().map(|&index| (index, trouble)));
+                self.undecided.extend(members.iter().map(|&index| (index, degradation)));
             }
         }
     }

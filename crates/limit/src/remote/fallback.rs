@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::SmallVec;
 
 use super::Remote;
-use super::journal::Entry;
-use super::lane::{Lane, Trouble};
+use super::journal::JournalEntry;
+use super::lane::{Degradation, Lane};
 use crate::claim::{Bucket, Operation};
 use crate::clock::micros;
 use crate::memory::Step;
@@ -31,7 +31,7 @@ struct Spending {
     /// The view's answer.
     ruling: Ruling,
     /// Why it was paid from the share, if it was.
-    trouble: Option<Trouble>,
+    degradation: Option<Degradation>,
     /// Whether Redis admitted the work, and this is only its true cost.
     was_admitted: bool,
 }
@@ -39,7 +39,7 @@ struct Spending {
 impl Remote {
     /// Whether an outage has only just ended, so that what Redis says of this bucket may still lack what other nodes
     /// or other lanes spent meanwhile.
-    pub(super) fn is_unsettled(&self, entry: &Entry) -> bool {
+    pub(super) fn is_unsettled(&self, entry: &JournalEntry) -> bool {
         entry.spent_share
             && (self.fleet.nodes() > 1 || entry.has_spending_on_its_way())
             && self.now() < self.resumes.load(Relaxed) as f64
@@ -50,7 +50,7 @@ impl Remote {
         &self,
         lane: &Lane,
         receipts: &mut [Receipt],
-        undecided: &[(usize, Trouble)],
+        undecided: &[(usize, Degradation)],
         policy: impl Fn(usize) -> OnFailure,
     ) {
         self.counters.degraded_claims.fetch_add(undecided.len() as u64, Relaxed);
@@ -79,10 +79,16 @@ impl Remote {
         }
     }
 
-    fn decide_by_share(&self, lane: &Lane, receipts: &mut [Receipt], claims: &[(usize, Trouble)], now: f64) {
+    fn decide_by_share(
+        &self,
+        lane: &Lane,
+        receipts: &mut [Receipt],
+        claims: &[(usize, Degradation)],
+        now: f64,
+    ) {
         let shares: SmallVec<[Share; 2]> = claims
             .iter()
-            .map(|&(index, trouble)| self.share(&receipts[index].operation, trouble, now))
+            .map(|&(index, degradation)| self.share(&receipts[index].operation, degradation, now))
             .collect();
         let steps: SmallVec<[Step<'_>; 2]> = (claims.iter().zip(&shares))
             .map(|(&(index, _), Share { rule, verb, .. })| {
@@ -92,7 +98,9 @@ impl Remote {
             .collect();
         let rulings = self.memory.run_group(&steps, now);
         let is_blocked = steps.iter().zip(&rulings).any(|(step, ruling)| ruling.refused && !step.advisory);
-        for ((&(index, trouble), &Share { weight, .. }), ruling) in claims.iter().zip(&shares).zip(rulings) {
+        for ((&(index, degradation), &Share { weight, .. }), ruling) in
+            claims.iter().zip(&shares).zip(rulings)
+        {
             let receipt = &mut receipts[index];
             if is_blocked && (receipt.operation.advisory || !ruling.refused) {
                 continue;
@@ -102,8 +110,13 @@ impl Remote {
             match receipt.operation.verb {
                 _ if ruling.refused => {}
                 Verb::Take { cost: tokens, .. } => {
-                    let spending =
-                        Spending { tokens, weight, ruling, trouble: Some(trouble), was_admitted: false };
+                    let spending = Spending {
+                        tokens,
+                        weight,
+                        ruling,
+                        degradation: Some(degradation),
+                        was_admitted: false,
+                    };
                     self.note_spending(lane, receipt.bucket(), &spending, now);
                 }
                 _ => self.hold_slot(lane, receipt, true),
@@ -111,7 +124,7 @@ impl Remote {
         }
     }
 
-    fn share(&self, Operation { bucket, verb, .. }: &Operation, trouble: Trouble, now: f64) -> Share {
+    fn share(&self, Operation { bucket, verb, .. }: &Operation, degradation: Degradation, now: f64) -> Share {
         let (rule, nodes) = (bucket.limit.rule(), self.fleet.nodes() as f64);
         let Verb::Take { cost, max_wait, .. } = *verb else {
             return Share {
@@ -120,8 +133,8 @@ impl Remote {
                 weight: 1.0,
             };
         };
-        let weight = match trouble {
-            Trouble::Slow if nodes > 1.0 => self.weight_while_slow(bucket, cost, nodes, now),
+        let weight = match degradation {
+            Degradation::Slow if nodes > 1.0 => self.weight_while_slow(bucket, cost, nodes, now),
             _ => nodes,
         };
         Share {
@@ -156,7 +169,7 @@ impl Remote {
         self.note_spending(
             lane,
             bucket,
-            &Spending { tokens, weight, ruling, trouble: None, was_admitted },
+            &Spending { tokens, weight, ruling, degradation: None, was_admitted },
             now,
         );
     }
@@ -164,8 +177,8 @@ impl Remote {
     /// A bucket's refill pays spending off while it waits, but not while it is only on its way: the next reply
     /// would show a level without it, and so would every other node's.
     fn note_spending(&self, lane: &Lane, bucket: &Bucket, spending: &Spending, now: f64) {
-        let &Spending { tokens, weight, ruling, trouble, was_admitted } = spending;
-        let is_outage = trouble == Some(Trouble::Down);
+        let &Spending { tokens, weight, ruling, degradation, was_admitted } = spending;
+        let is_outage = degradation == Some(Degradation::Down);
         let (rule, view_is_full) = (bucket.limit.rule(), now + ruling.reset);
         let on_its_way = if is_outage { 0.0 } else { self.round_trip.load(Relaxed) as f64 };
         if tokens == 0.0 {
@@ -186,7 +199,7 @@ impl Remote {
             if is_outage && rule.step == 1.0 && !rule.is_window() && ruling.mark > 0.0 {
                 entry.reserve(&bucket.limit, view_is_full);
             }
-            entry.spent_share |= trouble.is_some();
+            entry.spent_share |= degradation.is_some();
             if !was_admitted {
                 entry.keep(if rule.is_window() { now } else { view_is_full }, now);
             }

@@ -38,35 +38,35 @@ pub(super) struct Flight {
 }
 
 /// Puts a call together.
-pub(super) struct Cargo<'a> {
+pub(super) struct CallBuilder<'a> {
     remote: &'a Remote,
     call: Call,
     positions: ByFingerprint<()>,
     jobs: Vec<Job>,
 }
 
-impl<'a> Cargo<'a> {
+impl<'a> CallBuilder<'a> {
     pub(super) fn new(remote: &'a Remote, call: Call, jobs: Vec<Job>) -> Self {
         let positions = ByFingerprint::with_capacity_and_hasher(jobs.len(), <_>::default());
-        let mut cargo = Self { remote, call, positions, jobs: Vec::new() };
-        cargo.call.buckets.reserve(jobs.len());
-        cargo.call.steps.reserve(jobs.len());
+        let mut builder = Self { remote, call, positions, jobs: Vec::new() };
+        builder.call.buckets.reserve(jobs.len());
+        builder.call.steps.reserve(jobs.len());
         // A claim must see the refund that came before it.
         for Operation { bucket, verb, .. } in jobs.iter().flat_map(|job| &job.operations) {
-            if cargo.positions.insert(bucket.fingerprint, ()).is_some() {
+            if builder.positions.insert(bucket.fingerprint, ()).is_some() {
                 continue;
             }
-            cargo.call.buckets.push(bucket.clone());
-            cargo.add_changes(bucket.fingerprint, false);
+            builder.call.buckets.push(bucket.clone());
+            builder.add_changes(bucket.fingerprint, false);
             if matches!(verb, Verb::Enter { .. }) {
-                let position = cargo.call.buckets.len() - 1;
-                cargo.add_writes(
+                let position = builder.call.buckets.len() - 1;
+                builder.add_writes(
                     position,
-                    remote.journal.leaves_elsewhere(bucket.fingerprint, cargo.call.lane),
+                    remote.journal.leaves_elsewhere(bucket.fingerprint, builder.call.lane),
                 );
             }
         }
-        Self { jobs, ..cargo }
+        Self { jobs, ..builder }
     }
 
     pub(super) fn has_room(&self) -> bool {
@@ -136,7 +136,7 @@ impl Flight {
         operations.any(|operation| matches!(operation.verb, Verb::Take { .. }))
     }
 
-    /// A slot can be taken or freed twice to no harm.
+    /// Whether the journal's writes change tokens. Slots do not count, since taking or freeing one twice is harmless.
     fn writes_tokens(&self) -> bool {
         self.written().iter().any(|step| !step.limit.is_concurrency())
     }

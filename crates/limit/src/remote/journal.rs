@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Occasional;
 use crate::claim::Bucket;
 use crate::memory::{ByFingerprint, Fingerprint};
-pub(super) use entry::{CallId, Entry, SlotChange, Write};
+pub(super) use entry::{CallId, JournalEntry, SlotChange, Write};
 
 const PARTS: usize = 32;
 /// The most memory that the journal takes, in bytes.
@@ -19,7 +19,7 @@ const BUDGET: usize = 64 << 20;
 
 pub(super) struct Journal {
     parts: Box<[Mutex<Part>]>,
-    /// Spares the locks while there is nothing to find.
+    /// The number of entries, so that a lookup in an empty journal takes no lock.
     entries: AtomicUsize,
     dropped: AtomicU64,
     warning: Occasional,
@@ -27,7 +27,7 @@ pub(super) struct Journal {
 
 #[derive(Default)]
 struct Part {
-    entries: ByFingerprint<Entry>,
+    entries: ByFingerprint<JournalEntry>,
     bytes: usize,
     unwritten: usize,
 }
@@ -49,12 +49,12 @@ impl Journal {
         &self.parts[fingerprint.index(PARTS)]
     }
 
-    /// Returns the bucket's slot if it now has something to send. A full journal takes no more buckets.
+    /// Returns the bucket's hash slot if it now has something to send. A full journal takes no more buckets.
     pub(super) fn add(
         &self,
         bucket: &Bucket,
-        slot: impl FnOnce() -> u16,
-        change: impl FnOnce(&mut Entry),
+        hash_slot: impl FnOnce() -> u16,
+        change: impl FnOnce(&mut JournalEntry),
     ) -> Option<u16> {
         let mut part = self.part(bucket.fingerprint).lock();
         // Those that are in have room to grow, so that a flood of new keys does not cost them their counts.
@@ -64,22 +64,22 @@ impl Journal {
             self.count_dropped(1, "the journal is full");
             return None;
         }
-        let index = self.open(&mut part, bucket, slot);
+        let index = self.open(&mut part, bucket, hash_slot);
         self.change(&mut part, index, |entry| {
             change(entry);
             entry.unsent_in()
         })
     }
 
-    /// For what the number of calls on their way already bounds.
+    /// Adds a change even to a full journal. It is for changes whose number is bounded by the calls on their way.
     pub(super) fn add_anyway(
         &self,
         bucket: &Bucket,
-        slot: impl FnOnce() -> u16,
-        change: impl FnOnce(&mut Entry),
+        hash_slot: impl FnOnce() -> u16,
+        change: impl FnOnce(&mut JournalEntry),
     ) {
         let mut part = self.part(bucket.fingerprint).lock();
-        let index = self.open(&mut part, bucket, slot);
+        let index = self.open(&mut part, bucket, hash_slot);
         self.change(&mut part, index, change);
     }
 
@@ -87,7 +87,7 @@ impl Journal {
     pub(super) fn update<T>(
         &self,
         fingerprint: Fingerprint,
-        change: impl FnOnce(&mut Entry) -> T,
+        change: impl FnOnce(&mut JournalEntry) -> T,
     ) -> Option<T> {
         if self.entries.load(Relaxed) == 0 {
             return None;
@@ -97,11 +97,11 @@ impl Journal {
         Some(self.change(&mut part, index, change))
     }
 
-    fn open(&self, part: &mut Part, bucket: &Bucket, slot: impl FnOnce() -> u16) -> usize {
+    fn open(&self, part: &mut Part, bucket: &Bucket, hash_slot: impl FnOnce() -> u16) -> usize {
         let place = part.entries.entry(bucket.fingerprint);
         let index = place.index();
         place.or_insert_with(|| {
-            let entry = Entry::new(bucket.clone(), slot());
+            let entry = JournalEntry::new(bucket.clone(), hash_slot());
             self.entries.fetch_add(1, Relaxed);
             part.bytes += entry.size();
             entry
@@ -109,7 +109,7 @@ impl Journal {
         index
     }
 
-    fn change<T>(&self, part: &mut Part, index: usize, change: impl FnOnce(&mut Entry) -> T) -> T {
+    fn change<T>(&self, part: &mut Part, index: usize, change: impl FnOnce(&mut JournalEntry) -> T) -> T {
         let entry = &mut part.entries[index];
         part.bytes -= entry.size();
         part.unwritten -= usize::from(entry.is_unwritten());
@@ -124,7 +124,7 @@ impl Journal {
         result
     }
 
-    /// Takes back the writes of a call that did not run. Returns the bucket's slot if it has something to send.
+    /// Takes back the writes of a call that did not run. Returns the bucket's hash slot if it has something to send.
     pub(super) fn restore(
         &self,
         fingerprint: Fingerprint,
@@ -132,12 +132,12 @@ impl Journal {
         was_refused: bool,
         now: f64,
     ) -> Option<u16> {
-        let (dropped, slot) =
+        let (dropped, hash_slot) =
             self.update(fingerprint, |entry| (entry.restore(call, was_refused, now), entry.unsent_in()))?;
         if dropped > 0 {
             self.count_dropped(dropped, "Redis keeps refusing them");
         }
-        slot
+        hash_slot
     }
 
     /// Slots of this bucket that other lanes are freeing. A claim that repeats them cannot overtake them.
@@ -145,7 +145,7 @@ impl Journal {
         self.update(fingerprint, |entry| entry.leaves_elsewhere(lane)).unwrap_or_default()
     }
 
-    /// Forgets what no longer counts. Returns the buckets that have something to send, and their slots.
+    /// Forgets what no longer counts. Returns the buckets that have something to send, and their hash slots.
     pub(super) fn sweep(&self, now: f64) -> Vec<(Fingerprint, u16)> {
         let mut unsent = Vec::new();
         for part in &self.parts {
@@ -157,7 +157,7 @@ impl Journal {
                     if is_crowded || entry.kept_until <= now {
                         entry.kept_until = 0.0;
                     }
-                    unsent.extend(entry.unsent_in().map(|slot| (entry.bucket().fingerprint, slot)));
+                    unsent.extend(entry.unsent_in().map(|hash_slot| (entry.bucket().fingerprint, hash_slot)));
                 });
             }
             let needed = 2 * part.entries.len();

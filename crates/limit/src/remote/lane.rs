@@ -27,15 +27,15 @@ pub(super) struct Lane {
     pub(super) wake: Notify,
     /// Jobs that the pump has taken from the inbox and not yet sent.
     pub(super) backlog: AtomicUsize,
-    has_trouble: AtomicBool,
-    troubles: Mutex<BTreeMap<u16, Trouble>>,
+    is_degraded: AtomicBool,
+    degradations: Mutex<BTreeMap<u16, Degradation>>,
     is_closed: AtomicBool,
 }
 
 #[derive(Default)]
 pub(super) struct Inbox {
     pub(super) jobs: Vec<Job>,
-    /// Buckets with something in the journal, and their slots.
+    /// Buckets with something in the journal, and their hash slots.
     pub(super) changed: ByFingerprint<u16>,
     /// Calls that a closed lane left unanswered.
     pub(super) orphans: Vec<Flight>,
@@ -43,7 +43,7 @@ pub(super) struct Inbox {
 
 /// Why Redis is not deciding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Trouble {
+pub(super) enum Degradation {
     /// A reply is overdue. The journal is still being written.
     Slow,
     Down,
@@ -54,7 +54,7 @@ pub(super) type Operations = SmallVec<[Operation; 1]>;
 
 /// Operations that pass or fail together.
 pub(super) struct Job {
-    pub(super) slot: u16,
+    pub(super) hash_slot: u16,
     pub(super) operations: Operations,
     /// On the pump's clock.
     pub(super) deadline: Duration,
@@ -66,12 +66,12 @@ pub(super) enum Answer {
     Decided(Rulings),
     /// A call can hold only one of these buckets after all.
     Regroup,
-    Undecided(Trouble),
+    Undecided(Degradation),
 }
 
 impl Job {
-    /// No request waits for such a job, so it is sent to a slow Redis too, and waits longer.
-    pub(super) fn is_patient(&self) -> bool {
+    /// Whether no request waits for it. Such a job is sent to a slow Redis too, and has a later deadline.
+    pub(super) fn is_background(&self) -> bool {
         !self.operations.iter().any(|operation| operation.verb.is_claim())
     }
 
@@ -89,32 +89,34 @@ impl Lane {
             inbox: Mutex::default(),
             wake: Notify::new(),
             backlog: AtomicUsize::new(0),
-            has_trouble: AtomicBool::new(false),
-            troubles: Mutex::default(),
+            is_degraded: AtomicBool::new(false),
+            degradations: Mutex::default(),
             is_closed: AtomicBool::new(false),
         }
     }
 
-    pub(super) fn slot(&self, bucket: &Bucket) -> u16 {
-        if self.transport.batching() == Batching::PerServer { 0 } else { self.transport.slot(bucket) }
+    pub(super) fn hash_slot(&self, bucket: &Bucket) -> u16 {
+        if self.transport.batching() == Batching::PerServer { 0 } else { self.transport.hash_slot(bucket) }
     }
 
     pub(super) fn submit(
         &self,
-        slot: u16,
+        hash_slot: u16,
         operations: Operations,
-    ) -> Result<oneshot::Receiver<Answer>, Trouble> {
-        let mut job = Job { slot, operations, deadline: Duration::ZERO, answer: None };
-        if let Some(trouble) = self.trouble(slot).filter(|&it| it != Trouble::Slow || !job.is_patient()) {
-            return Err(trouble);
+    ) -> Result<oneshot::Receiver<Answer>, Degradation> {
+        let mut job = Job { hash_slot, operations, deadline: Duration::ZERO, answer: None };
+        if let Some(degradation) =
+            self.degradation(hash_slot).filter(|&it| it != Degradation::Slow || !job.is_background())
+        {
+            return Err(degradation);
         }
         let (answer, answered) = oneshot::channel();
         job.answer = Some(answer);
         let mut inbox = self.inbox.lock();
         if self.is_closed() {
-            return Err(Trouble::Down);
+            return Err(Degradation::Down);
         } else if inbox.jobs.len() + self.backlog.load(Relaxed) >= MAX_QUEUED {
-            return Err(Trouble::QueueFull);
+            return Err(Degradation::QueueFull);
         }
         inbox.jobs.push(job);
         if inbox.jobs.len() == 1 {
@@ -125,7 +127,7 @@ impl Lane {
 
     /// The operation is queued before this returns. `None` if Redis did not answer.
     pub(super) fn run(&self, operation: Operation) -> impl Future<Output = Option<Rulings>> + use<> {
-        let submitted = self.submit(self.slot(&operation.bucket), smallvec![operation]);
+        let submitted = self.submit(self.hash_slot(&operation.bucket), smallvec![operation]);
         async {
             match submitted.ok()?.await.ok()? {
                 Answer::Decided(rulings) => Some(rulings),
@@ -149,26 +151,26 @@ impl Lane {
         self.wake.notify_one();
     }
 
-    /// Swaps, so that both sides keep their room.
+    /// Takes the inbox in exchange for an empty one, so that neither side allocates.
     pub(super) fn collect(&self, empty: &mut Inbox) {
         std::mem::swap(&mut *self.inbox.lock(), empty);
     }
 
-    fn trouble(&self, slot: u16) -> Option<Trouble> {
-        if !self.has_trouble.load(Relaxed) {
+    fn degradation(&self, hash_slot: u16) -> Option<Degradation> {
+        if !self.is_degraded.load(Relaxed) {
             return None;
         }
-        let shard = self.transport.shard(slot);
-        self.troubles.lock().get(&shard).copied()
+        let shard = self.transport.shard(hash_slot);
+        self.degradations.lock().get(&shard).copied()
     }
 
-    pub(super) fn set_trouble(&self, shard: u16, trouble: Option<Trouble>) {
-        let mut troubles = self.troubles.lock();
-        match trouble {
-            Some(trouble) => troubles.insert(shard, trouble),
-            None => troubles.remove(&shard),
+    pub(super) fn set_degradation(&self, shard: u16, degradation: Option<Degradation>) {
+        let mut degradations = self.degradations.lock();
+        match degradation {
+            Some(degradation) => degradations.insert(shard, degradation),
+            None => degradations.remove(&shard),
         };
-        self.has_trouble.store(!troubles.is_empty(), Relaxed);
+        self.is_degraded.store(!degradations.is_empty(), Relaxed);
     }
 
     /// Its task has ended, as when its runtime does.

@@ -19,7 +19,7 @@ use futures_util::{FutureExt, StreamExt};
 use tokio::time::sleep;
 
 use super::flight::Flight;
-use super::lane::{Answer, Inbox, Job, Lane, Trouble};
+use super::lane::{Answer, Degradation, Inbox, Job, Lane};
 use super::{Failure, Fault, Remote, Reply};
 use crate::Batching;
 use crate::memory::Fingerprint;
@@ -27,7 +27,7 @@ use clock::LaneClock;
 use shard::{Shard, State};
 
 /// A reply that is this much later than the timeout is taken for a broken connection.
-const PATIENCE: Duration = Duration::from_secs(1);
+const REPLY_GRACE: Duration = Duration::from_secs(1);
 
 pub(super) struct Pump {
     remote: Arc<Remote>,
@@ -37,7 +37,7 @@ pub(super) struct Pump {
     shards: BTreeMap<u16, Shard>,
     sent: BTreeMap<u64, Sent>,
     sequence: u64,
-    /// The slots and indexes of the records that may still be asked for.
+    /// The hash slots and indexes of the records that may still be asked for.
     records: BTreeSet<(u16, u16)>,
     events: FuturesUnordered<BoxFuture<'static, Option<Event>>>,
     is_refreshing: bool,
@@ -135,12 +135,15 @@ impl Pump {
         self.lane.collect(&mut inbox);
         let deadline = self.clock.now() + self.timeout();
         for job in inbox.jobs.drain(..) {
-            let deadline = if job.is_patient() { deadline + PATIENCE } else { deadline };
+            let deadline = if job.is_background() { deadline + REPLY_GRACE } else { deadline };
             self.queue(Job { deadline, ..job });
         }
-        inbox.changed.drain(..).for_each(|(fingerprint, slot)| self.queue_changes(fingerprint, slot));
+        inbox
+            .changed
+            .drain(..)
+            .for_each(|(fingerprint, hash_slot)| self.queue_changes(fingerprint, hash_slot));
         for flight in inbox.orphans.drain(..) {
-            self.shard_of(flight.call.slot).doubts.push(flight);
+            self.shard_of(flight.call.hash_slot).doubts.push(flight);
         }
         inbox.jobs.shrink_to(1024);
         inbox.changed.shrink_to(1024);
@@ -148,28 +151,28 @@ impl Pump {
     }
 
     fn shard(&mut self, name: u16) -> &mut Shard {
-        // A new name may be an old connection's. If it is not, the first call finds that out.
+        // A shard that resharding has renamed is connected already. If this one is not, its first call fails as closed.
         self.shards.entry(name).or_insert_with(|| Shard { state: State::Up, ..Shard::default() })
     }
 
-    fn shard_of(&mut self, slot: u16) -> &mut Shard {
-        self.shard(if slot == 0 { 0 } else { self.lane.transport.shard(slot) })
+    fn shard_of(&mut self, hash_slot: u16) -> &mut Shard {
+        self.shard(if hash_slot == 0 { 0 } else { self.lane.transport.shard(hash_slot) })
     }
 
     fn queue(&mut self, mut job: Job) {
-        let shard = self.shard_of(job.slot);
+        let shard = self.shard_of(job.hash_slot);
         match shard.state {
-            State::Down => _ = job.tell(Answer::Undecided(Trouble::Down)),
-            State::Slow if !job.is_patient() => _ = job.tell(Answer::Undecided(Trouble::Slow)),
+            State::Down => _ = job.tell(Answer::Undecided(Degradation::Down)),
+            State::Slow if !job.is_background() => _ = job.tell(Answer::Undecided(Degradation::Slow)),
             _ => shard.jobs.push_back(job),
         }
     }
 
     /// While a shard is down its changes wait in the journal alone, which has a bound.
-    fn queue_changes(&mut self, fingerprint: Fingerprint, slot: u16) {
-        let shard = self.shard_of(slot);
+    fn queue_changes(&mut self, fingerprint: Fingerprint, hash_slot: u16) {
+        let shard = self.shard_of(hash_slot);
         if shard.state != State::Down {
-            shard.changed.insert(fingerprint, slot);
+            shard.changed.insert(fingerprint, hash_slot);
         }
     }
 
@@ -204,7 +207,7 @@ impl Drop for Pump {
         let sent = std::mem::take(&mut self.sent).into_values().map(|sent| sent.flight);
         let doubts = self.shards.values_mut().flat_map(|shard| shard.doubts.drain(..));
         let mut orphans: Vec<_> = sent.chain(doubts).collect();
-        orphans.iter_mut().for_each(|flight| self.remote.stop_waiting(&self.lane, flight, Trouble::Down));
+        orphans.iter_mut().for_each(|flight| self.remote.stop_waiting(&self.lane, flight, Degradation::Down));
         self.remote.keeper.adopt(orphans);
         self.shards.keys().for_each(|&name| self.remote.health.recover((self.lane.id, name)));
     }

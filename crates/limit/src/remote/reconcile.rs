@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use smallvec::{SmallVec, smallvec};
 
 use super::flight::{Flight, MAX_BATCH};
-use super::journal::Entry;
-use super::lane::{Answer, Job, Lane, Trouble};
+use super::journal::JournalEntry;
+use super::lane::{Answer, Degradation, Job, Lane};
 use super::{Call, NODES_LIMIT, Remote, Reply};
 use crate::claim::{Bucket, Operation};
 use crate::memory::{Fingerprint, Rulings};
@@ -29,24 +29,24 @@ struct Effect {
 }
 
 impl Remote {
-    pub(super) fn report_late(&self, lane: &Lane, job: &mut Job, trouble: Trouble) {
+    pub(super) fn report_late(&self, lane: &Lane, job: &mut Job, degradation: Degradation) {
         for (bucket, cost) in takes(job) {
-            self.journal.add_anyway(bucket, || lane.slot(bucket), |entry| entry.hold_back(cost));
+            self.journal.add_anyway(bucket, || lane.hash_slot(bucket), |entry| entry.hold_back(cost));
         }
-        job.tell(Answer::Undecided(trouble));
+        job.tell(Answer::Undecided(degradation));
     }
 
-    pub(super) fn stop_waiting(&self, lane: &Lane, flight: &mut Flight, trouble: Trouble) {
+    pub(super) fn stop_waiting(&self, lane: &Lane, flight: &mut Flight, degradation: Degradation) {
         let waiting = flight.jobs.iter_mut().filter(|job| job.answer.is_some());
-        waiting.for_each(|job| self.report_late(lane, job, trouble));
+        waiting.for_each(|job| self.report_late(lane, job, degradation));
     }
 
     /// The buckets of a full call that still have changes to send.
     pub(super) fn unsent_of(&self, flight: &Flight) -> Vec<(Fingerprint, u16)> {
         let buckets = flight.call.buckets.iter().filter(|_| flight.writes >= MAX_BATCH);
-        let slot =
+        let hash_slot =
             |bucket: &Bucket| self.journal.update(bucket.fingerprint, |entry| entry.unsent_in()).flatten();
-        buckets.filter_map(|bucket| Some((bucket.fingerprint, slot(bucket)?))).collect()
+        buckets.filter_map(|bucket| Some((bucket.fingerprint, hash_slot(bucket)?))).collect()
     }
 
     pub(super) fn reconcile(self: &Arc<Self>, lane: &Arc<Lane>, mut flight: Flight, reply: Reply) {
@@ -87,8 +87,8 @@ impl Remote {
     pub(super) fn take_back(&self, lane: &Lane, flight: Flight, was_refused: bool) -> Vec<Job> {
         let now = self.redis_now();
         for bucket in written_buckets(&flight) {
-            let slot = self.journal.restore(bucket.fingerprint, flight.call.id(), was_refused, now);
-            lane.announce(slot.map(|slot| (bucket.fingerprint, slot)));
+            let hash_slot = self.journal.restore(bucket.fingerprint, flight.call.id(), was_refused, now);
+            lane.announce(hash_slot.map(|hash_slot| (bucket.fingerprint, hash_slot)));
         }
         self.free_overtaken_slots(lane, &flight);
         // A script that failed halfway has taken the slots before that point.
@@ -172,13 +172,13 @@ impl Remote {
     }
 
     /// Makes a change that may let the journal send what it was holding back.
-    fn amend(&self, lane: &Lane, bucket: &Bucket, change: impl FnOnce(&mut Entry)) {
-        let slot = self.journal.update(bucket.fingerprint, |entry| {
+    fn amend(&self, lane: &Lane, bucket: &Bucket, change: impl FnOnce(&mut JournalEntry)) {
+        let hash_slot = self.journal.update(bucket.fingerprint, |entry| {
             change(entry);
             entry.unsent_in()
         });
-        if let Some(slot) = slot.flatten() {
-            lane.announce([(bucket.fingerprint, slot)]);
+        if let Some(hash_slot) = hash_slot.flatten() {
+            lane.announce([(bucket.fingerprint, hash_slot)]);
         }
     }
 

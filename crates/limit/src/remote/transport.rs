@@ -21,19 +21,19 @@ pub(crate) trait Transport: Send + Sync + 'static {
     /// How much a call may hold, as far as is known.
     fn batching(&self) -> Batching;
 
-    /// The Cluster slot of a bucket.
-    fn slot(&self, bucket: &Bucket) -> u16;
+    /// The hash slot of a bucket.
+    fn hash_slot(&self, bucket: &Bucket) -> u16;
 
-    /// The server that a slot is on, named by its lowest slot. A Redis that is no Cluster is shard 0.
-    fn shard(&self, slot: u16) -> u16;
+    /// The server that a hash slot is on, named by its lowest hash slot. A Redis that is no Cluster is shard 0.
+    fn shard(&self, hash_slot: u16) -> u16;
 
     /// Replaces the connection to a shard with one that has just taken a write. Calls on the old one go on.
     fn connect(&self, shard: u16) -> BoxFuture<'_, Result<Batching, Fault>>;
 
-    /// Whether a call has found that slots have moved.
+    /// Whether a call has found that hash slots have moved.
     fn is_map_stale(&self) -> bool;
 
-    /// Asks again where the slots are.
+    /// Asks again where the hash slots are.
     fn refresh(&self) -> BoxFuture<'_, ()>;
 
     /// Runs the script, and waits for as long as the connection lives.
@@ -49,8 +49,8 @@ pub(crate) trait Transport: Send + Sync + 'static {
 #[derive(Default, Clone)]
 pub(crate) struct Call {
     pub(crate) batching: Batching,
-    /// The slot of its one bucket, or the name of its shard.
-    pub(crate) slot: u16,
+    /// The hash slot of its one bucket, or the name of its shard.
+    pub(crate) hash_slot: u16,
     /// This process, among those queueing for a slot.
     pub(crate) node: f64,
     pub(crate) lane: u32,
@@ -67,7 +67,7 @@ pub(crate) struct Call {
 /// Where the script notes that a call ran. Sent again, the call gets the same rulings and changes nothing.
 #[derive(Clone, Copy)]
 pub(crate) struct Record {
-    /// Tells apart the lane's unanswered calls to one slot. A later call writes over the record.
+    /// Tells apart the lane's unanswered calls to one hash slot. A later call writes over the record.
     pub(crate) index: u16,
     pub(crate) life: Duration,
 }

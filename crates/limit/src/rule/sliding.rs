@@ -10,14 +10,14 @@ pub(super) const SLICES: f64 = 10.0;
 const MAX_ENTRIES: usize = 64;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-struct Entry {
+struct Slice {
     at: f64,
     count: f64,
 }
 
 /// Oldest first. Entries in the future are queued work.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Log(Vec<Entry>);
+pub(crate) struct Log(Vec<Slice>);
 
 impl Log {
     pub(super) fn decode(words: &[[u8; 8]]) -> Self {
@@ -26,7 +26,7 @@ impl Log {
             pairs
                 .iter()
                 .map(|pair| pair.map(f64::from_le_bytes))
-                .map(|[at, count]| Entry { at, count })
+                .map(|[at, count]| Slice { at, count })
                 .collect(),
         )
     }
@@ -86,9 +86,9 @@ impl Log {
                     || length >= MAX_ENTRIES
                     || (length >= EXACT_ENTRIES && rule.counts_together(last.at, at)) =>
             {
-                *last = Entry { at, count: last.count + count };
+                *last = Slice { at, count: last.count + count };
             }
-            _ => self.0.push(Entry { at, count }),
+            _ => self.0.push(Slice { at, count }),
         }
         at
     }
@@ -96,15 +96,15 @@ impl Log {
     /// Files a charge under its own time, among later ones.
     fn insert(&mut self, rule: &Rule, count: f64, at: f64) {
         let (length, next) = (self.0.len(), self.0.partition_point(|entry| entry.at < at));
-        let merges = |entry: &Entry| length >= EXACT_ENTRIES && rule.counts_together(entry.at, at);
+        let merges = |entry: &Slice| length >= EXACT_ENTRIES && rule.counts_together(entry.at, at);
         if next == length {
             self.record(rule, count, at);
         } else if self.0[next].at == at || length >= MAX_ENTRIES || merges(&self.0[next]) {
             self.0[next].count += count;
         } else if next > 0 && merges(&self.0[next - 1]) {
-            self.0[next - 1] = Entry { at, count: self.0[next - 1].count + count };
+            self.0[next - 1] = Slice { at, count: self.0[next - 1].count + count };
         } else {
-            self.0.insert(next, Entry { at, count });
+            self.0.insert(next, Slice { at, count });
         }
     }
 

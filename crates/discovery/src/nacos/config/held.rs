@@ -6,7 +6,7 @@ use crate::documents::{Document, Location};
 use crate::nacos::DEFAULT_GROUP;
 
 /// Our copy of what Nacos has under one group and data id.
-pub(super) struct Entry {
+pub(super) struct HeldConfig {
     pub(super) data_id: String,
     pub(super) group: String,
     pub(super) md5: String,
@@ -16,7 +16,7 @@ pub(super) struct Entry {
     text: Option<String>,
 }
 
-impl Entry {
+impl HeldConfig {
     fn new(data_id: &str, group: &str) -> Self {
         Self {
             data_id: data_id.into(),
@@ -51,23 +51,23 @@ enum Found {
 
 pub(super) struct Held {
     pub(super) location: Location,
-    own: Entry,
+    own: HeldConfig,
     /// The same data id in the default group.
-    stand_in: Option<Entry>,
+    stand_in: Option<HeldConfig>,
     reported: Option<Found>,
 }
 
 impl Held {
     pub(super) fn new(location: Location) -> Self {
-        let stand_in = location.has_stand_in.then(|| Entry::new(&location.data_id, DEFAULT_GROUP));
-        Self { own: Entry::new(&location.data_id, &location.group), stand_in, location, reported: None }
+        let stand_in = location.has_stand_in.then(|| HeldConfig::new(&location.data_id, DEFAULT_GROUP));
+        Self { own: HeldConfig::new(&location.data_id, &location.group), stand_in, location, reported: None }
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = &HeldConfig> {
         std::iter::once(&self.own).chain(&self.stand_in)
     }
 
-    pub(super) fn entries_mut(&mut self) -> impl Iterator<Item = &mut Entry> {
+    pub(super) fn entries_mut(&mut self) -> impl Iterator<Item = &mut HeldConfig> {
         std::iter::once(&mut self.own).chain(&mut self.stand_in)
     }
 
@@ -78,7 +78,7 @@ impl Held {
 
     /// `None` while a refusal hides it.
     fn found(&self) -> Option<Found> {
-        match (self.own.exists(), self.stand_in.as_ref().map_or(Some(false), Entry::exists)) {
+        match (self.own.exists(), self.stand_in.as_ref().map_or(Some(false), HeldConfig::exists)) {
             (Some(true), Some(true)) => Some(Found::InBoth),
             (Some(true), _) => Some(Found::InItsGroup),
             (_, Some(true)) => Some(Found::InDefaultGroup),

@@ -1,4 +1,4 @@
-//! One bucket's page of the journal.
+//! What the journal holds for one bucket.
 
 use std::collections::BTreeMap;
 
@@ -37,9 +37,9 @@ pub(in crate::remote) enum SlotChange {
     Stray,
 }
 
-pub(in crate::remote) struct Entry {
+pub(in crate::remote) struct JournalEntry {
     bucket: Bucket,
-    slot: u16,
+    hash_slot: u16,
     unsent: Vec<Write>,
     unsent_slots: BTreeMap<u64, SlotChange>,
     sent: Vec<(CallId, Write)>,
@@ -60,11 +60,11 @@ struct Alone {
     first_reset: f64,
 }
 
-impl Entry {
-    pub(super) fn new(bucket: Bucket, slot: u16) -> Self {
+impl JournalEntry {
+    pub(super) fn new(bucket: Bucket, hash_slot: u16) -> Self {
         Self {
             bucket,
-            slot,
+            hash_slot,
             unsent: Vec::new(),
             unsent_slots: BTreeMap::new(),
             sent: Vec::new(),
@@ -94,9 +94,9 @@ impl Entry {
         self.unsent_in().is_some() || !self.sent.is_empty() || self.held_back > 0.0
     }
 
-    /// The bucket's slot, if it has something to send.
+    /// The bucket's hash slot, if it has something to send.
     pub(in crate::remote) fn unsent_in(&self) -> Option<u16> {
-        (!self.unsent.is_empty() || !self.unsent_slots.is_empty()).then_some(self.slot)
+        (!self.unsent.is_empty() || !self.unsent_slots.is_empty()).then_some(self.hash_slot)
     }
 
     pub(in crate::remote) fn is_suspect(&self) -> bool {
@@ -155,13 +155,14 @@ impl Entry {
         self.push(limit, Verb::Charge(charge));
     }
 
-    /// Nodes come back from an outage at different times, and Redis's queue would run dry between their charges.
+    /// Holds Redis's queue until `mark`. Nodes come back from an outage at different times, and the queue would
+    /// otherwise run dry between their charges.
     pub(in crate::remote) fn reserve(&mut self, limit: &Limit, mark: f64) {
         self.unsent.retain(|write| !matches!(write.verb, Verb::Reserve { .. }));
         self.push(limit, Verb::Reserve { mark });
     }
 
-    /// Refunds then wait here, since one that overtook its charge would be lost on a full bucket.
+    /// Whether a charge is sent and unconfirmed. Refunds wait meanwhile, since one that overtook its charge would be lost on a full bucket.
     pub(in crate::remote) fn has_spending_on_its_way(&self) -> bool {
         self.sent.iter().any(|(_, write)| matches!(write.verb, Verb::Charge(Charge { capped: true, .. })))
     }
@@ -196,7 +197,7 @@ impl Entry {
         tokens
     }
 
-    /// Takes an `Adjust` or a `Cancel`.
+    /// Adds a refund, which is an `Adjust` or a `Cancel`. Other verbs are ignored.
     pub(in crate::remote) fn refund(&mut self, limit: &Limit, verb: Verb) {
         let (Verb::Adjust { tokens, mark } | Verb::Cancel { cost: tokens, mark }) = verb else { return };
         let rule = limit.rule();

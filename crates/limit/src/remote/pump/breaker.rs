@@ -8,7 +8,7 @@ use super::{Event, Pump};
 use crate::Batching;
 use crate::clock::micros;
 use crate::remote::Fault;
-use crate::remote::lane::Trouble;
+use crate::remote::lane::Degradation;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// The longest pause between attempts to connect: early in an outage, and later.
@@ -51,17 +51,17 @@ impl Pump {
         }
         // Connecting may have shown that some of these belong to other shards.
         let (jobs, changed) = (std::mem::take(&mut shard.jobs), std::mem::take(&mut shard.changed));
-        let trouble = match state {
+        let degradation = match state {
             State::Connecting | State::Up => None,
-            State::Slow => Some(Trouble::Slow),
-            State::Down => Some(Trouble::Down),
+            State::Slow => Some(Degradation::Slow),
+            State::Down => Some(Degradation::Down),
         };
-        self.lane.set_trouble(name, trouble);
-        if trouble.is_none() {
+        self.lane.set_degradation(name, degradation);
+        if degradation.is_none() {
             self.remote.health.recover((self.lane.id, name));
         }
         jobs.into_iter().for_each(|job| self.queue(job));
-        changed.into_iter().for_each(|(fingerprint, slot)| self.queue_changes(fingerprint, slot));
+        changed.into_iter().for_each(|(fingerprint, hash_slot)| self.queue_changes(fingerprint, hash_slot));
     }
 
     /// Redis is back, and other nodes may need one more attempt to find that out.

@@ -4,12 +4,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::shard::State;
-use super::{PATIENCE, Pump, Sent};
+use super::{Pump, REPLY_GRACE, Sent};
 use crate::remote::flight::Flight;
-use crate::remote::lane::{Answer, Trouble};
+use crate::remote::lane::{Answer, Degradation};
 use crate::remote::{Failure, Fault, Reply};
 
-/// How long a shard gets one bucket in each call, after a call for several found a slot moving.
+/// How long a shard gets one bucket in each call, after a call for several found a hash slot moving.
 const SCATTERED: Duration = Duration::from_millis(250);
 /// A call in doubt is given up when Redis refuses it after this many repeats.
 const MAX_REPEATS: u8 = 5;
@@ -41,7 +41,7 @@ impl Pump {
                 if shard.state == State::Down {
                     self.await_other_nodes(name);
                 }
-                self.remote.round_trip.store(round_trip.min(PATIENCE).as_micros() as u64, Relaxed);
+                self.remote.round_trip.store(round_trip.min(REPLY_GRACE).as_micros() as u64, Relaxed);
                 self.release_record(&flight);
                 self.remote.reconcile(&self.lane, flight, reply);
                 self.speed_up(name, due.is_some());
@@ -65,7 +65,8 @@ impl Pump {
         }
     }
 
-    /// With no call left to tell by, the next claim has to try.
+    /// Ends a shard's slow state once a reply is in time. It also ends when no call is on its way, since only a new
+    /// claim can then show whether Redis is quick again.
     fn speed_up(&mut self, name: u16, was_in_time: bool) {
         let shard = self.shard(name);
         if shard.state == State::Slow && shard.overdue == 0 && (was_in_time || shard.flights == 0) {
@@ -81,13 +82,13 @@ impl Pump {
         }
         if flight.repeats > 0 || matches!(failure, Failure::InDoubt(_)) {
             // Even with no record it waits for the next connection, by when its claims have been decided.
-            self.remote.stop_waiting(&self.lane, &mut flight, Trouble::Down);
-            return self.shard_of(flight.call.slot).doubts.push(flight);
+            self.remote.stop_waiting(&self.lane, &mut flight, Degradation::Down);
+            return self.shard_of(flight.call.hash_slot).doubts.push(flight);
         }
         self.release_record(&flight);
         for mut job in self.remote.take_back(&self.lane, flight, is_refused) {
             match failure {
-                Failure::NotRun(_) => _ = job.tell(Answer::Undecided(Trouble::Down)),
+                Failure::NotRun(_) => _ = job.tell(Answer::Undecided(Degradation::Down)),
                 _ => self.queue(job),
             }
         }
@@ -100,7 +101,7 @@ impl Pump {
 
     fn release_record(&mut self, Flight { call, .. }: &Flight) {
         if let Some(record) = call.record.filter(|_| call.lane == self.lane.id) {
-            self.records.remove(&(call.slot, record.index));
+            self.records.remove(&(call.hash_slot, record.index));
         }
     }
 
@@ -112,7 +113,7 @@ impl Pump {
             let waiting = shard.jobs.len();
             shard.jobs.retain_mut(|job| {
                 match job.deadline <= now {
-                    true => _ = job.tell(Answer::Undecided(Trouble::Slow)),
+                    true => _ = job.tell(Answer::Undecided(Degradation::Slow)),
                     false => self.clock.wake_by(job.deadline),
                 }
                 job.answer.is_some()
@@ -127,7 +128,7 @@ impl Pump {
         }
     }
 
-    /// A shard is named by its lowest slot, and resharding moves those first.
+    /// A shard is named by its lowest hash slot, and resharding moves those first.
     fn forget_renamed_shards(&mut self) {
         self.shards.retain(|&name, shard| {
             let is_idle = shard.state == State::Up && !shard.has_work();
@@ -150,7 +151,7 @@ impl Pump {
                     shard.overdue += usize::from(is_current);
                     slow.extend(is_current.then_some(sent.shard));
                 }
-                None if is_current && now >= sent.left + timeout + PATIENCE => silent.push(sent.shard),
+                None if is_current && now >= sent.left + timeout + REPLY_GRACE => silent.push(sent.shard),
                 // A Redis that was only frozen has answered on the old connection by now.
                 None if !is_current && shard.is_connected() && now >= shard.connected + timeout => {
                     abandoned.push(id);
@@ -165,7 +166,7 @@ impl Pump {
         let overdue = self.sent.values_mut().filter(|sent| sent.due.is_none());
         for job in overdue.flat_map(|sent| &mut sent.flight.jobs).filter(|job| job.answer.is_some()) {
             match job.deadline <= now {
-                true => self.remote.report_late(&self.lane, job, Trouble::Slow),
+                true => self.remote.report_late(&self.lane, job, Degradation::Slow),
                 false => self.clock.wake_by(job.deadline),
             }
         }

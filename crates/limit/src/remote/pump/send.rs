@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Event, Pump, Sent};
 use crate::Batching;
 use crate::memory::{ByFingerprint, Fingerprint};
-use crate::remote::flight::{Cargo, Flight, MAX_BATCH};
+use crate::remote::flight::{CallBuilder, Flight, MAX_BATCH};
 use crate::remote::lane::{Answer, Job};
 use crate::remote::{Call, Record};
 
@@ -60,20 +60,20 @@ impl Pump {
 
     fn send_together(&mut self, name: u16, batching: Batching, jobs: Vec<Job>) {
         let remote = self.remote.clone();
-        let mut cargo = Cargo::new(&remote, self.new_call(batching, name), jobs);
+        let mut builder = CallBuilder::new(&remote, self.new_call(batching, name), jobs);
         let mut suspects = Vec::new();
-        while cargo.has_room()
+        while builder.has_room()
             && suspects.len() < MAX_BATCH
-            && let Some((fingerprint, slot)) = self.shard(name).changed.pop()
+            && let Some((fingerprint, hash_slot)) = self.shard(name).changed.pop()
         {
-            if !cargo.add_changes(fingerprint, false) {
-                suspects.push((fingerprint, slot));
+            if !builder.add_changes(fingerprint, false) {
+                suspects.push((fingerprint, hash_slot));
             }
         }
-        self.launch_new(name, cargo);
-        for (fingerprint, slot) in suspects {
-            let slot = if batching == Batching::PerShard { name } else { slot };
-            self.send_one_bucket(name, batching, (fingerprint, slot), Vec::new());
+        self.launch_new(name, builder);
+        for (fingerprint, hash_slot) in suspects {
+            let hash_slot = if batching == Batching::PerShard { name } else { hash_slot };
+            self.send_one_bucket(name, batching, (fingerprint, hash_slot), Vec::new());
         }
     }
 
@@ -81,30 +81,30 @@ impl Pump {
         let mut by_bucket: ByFingerprint<(u16, Vec<Job>)> = ByFingerprint::default();
         for job in jobs {
             let Some(operation) = job.operations.first() else { continue };
-            by_bucket.entry(operation.bucket.fingerprint).or_insert((job.slot, Vec::new())).1.push(job);
+            by_bucket.entry(operation.bucket.fingerprint).or_insert((job.hash_slot, Vec::new())).1.push(job);
         }
         let changed = &mut self.shard(name).changed;
-        for (fingerprint, slot) in changed.drain(changed.len().saturating_sub(MAX_BATCH)..) {
-            by_bucket.entry(fingerprint).or_insert((slot, Vec::new()));
+        for (fingerprint, hash_slot) in changed.drain(changed.len().saturating_sub(MAX_BATCH)..) {
+            by_bucket.entry(fingerprint).or_insert((hash_slot, Vec::new()));
         }
-        for (fingerprint, (slot, jobs)) in by_bucket {
-            self.send_one_bucket(name, Batching::PerKey, (fingerprint, slot), jobs);
+        for (fingerprint, (hash_slot, jobs)) in by_bucket {
+            self.send_one_bucket(name, Batching::PerKey, (fingerprint, hash_slot), jobs);
         }
     }
 
     fn send_one_bucket(&mut self, name: u16, batching: Batching, bucket: (Fingerprint, u16), jobs: Vec<Job>) {
         let remote = self.remote.clone();
-        let mut cargo = Cargo::new(&remote, self.new_call(batching, bucket.1), jobs);
-        cargo.add_changes(bucket.0, true);
-        self.launch_new(name, cargo);
+        let mut builder = CallBuilder::new(&remote, self.new_call(batching, bucket.1), jobs);
+        builder.add_changes(bucket.0, true);
+        self.launch_new(name, builder);
     }
 
-    fn new_call(&mut self, batching: Batching, slot: u16) -> Call {
+    fn new_call(&mut self, batching: Batching, hash_slot: u16) -> Call {
         self.sequence += 1;
         let (node, about_now) = (self.remote.fleet.node(), self.remote.redis_now());
         Call {
             batching,
-            slot,
+            hash_slot,
             node,
             lane: self.lane.id,
             sequence: self.sequence,
@@ -113,19 +113,19 @@ impl Pump {
         }
     }
 
-    fn launch_new(&mut self, name: u16, cargo: Cargo<'_>) {
-        let Some(mut flight) = cargo.seal((self.remote.now(), self.clock.instant())) else { return };
-        // While a slot moves, a bucket and its record could be on different servers.
+    fn launch_new(&mut self, name: u16, builder: CallBuilder<'_>) {
+        let Some(mut flight) = builder.seal((self.remote.now(), self.clock.instant())) else { return };
+        // While a hash slot moves, a bucket and its record could be on different servers.
         let is_scattered = self.clock.now() < self.shard(name).scattered_until;
         if let Some(life) = flight.record_life().filter(|_| !is_scattered) {
-            // Records of one name must be counted under one slot.
+            // Records of one name must be counted under one hash slot.
             let own = flight.call.buckets.first().filter(|_| flight.call.batching == Batching::PerKey);
-            let slot = own.map_or(flight.call.slot, |bucket| self.lane.transport.slot(bucket));
-            let taken = self.records.range((slot, 0)..=(slot, u16::MAX)).zip(0..);
+            let hash_slot = own.map_or(flight.call.hash_slot, |bucket| self.lane.transport.hash_slot(bucket));
+            let taken = self.records.range((hash_slot, 0)..=(hash_slot, u16::MAX)).zip(0..);
             let index = taken.take_while(|&(&(_, taken), index)| taken == index).count() as u16;
-            self.records.insert((slot, index));
+            self.records.insert((hash_slot, index));
             let call = Arc::make_mut(&mut flight.call);
-            (call.slot, call.record) = (slot, Some(Record { index, life }));
+            (call.hash_slot, call.record) = (hash_slot, Some(Record { index, life }));
         }
         // A bucket can have more changes than one call holds.
         let shard = self.shards.entry(name).or_default();

@@ -25,7 +25,7 @@ pub(super) enum State {
 pub(super) struct Shard {
     pub(super) state: State,
     pub(super) jobs: VecDeque<Job>,
-    /// Buckets with something in the journal, and their slots.
+    /// Buckets with something in the journal, and their hash slots.
     pub(super) changed: ByFingerprint<u16>,
     /// Calls that may or may not have run.
     pub(super) doubts: Vec<Flight>,
@@ -38,7 +38,7 @@ pub(super) struct Shard {
     /// The last reply, or the first call since.
     pub(super) heard: Duration,
     pub(super) connected: Duration,
-    /// Until then each call holds one bucket, because slots are moving.
+    /// Until then each call holds one bucket, because hash slots are moving.
     pub(super) scattered_until: Duration,
     pub(super) dialling: Dialling,
 }

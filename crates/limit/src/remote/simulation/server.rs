@@ -31,7 +31,7 @@ pub(super) struct Network {
     pub(super) batching: Batching,
 }
 
-/// Node, lane, slot and index.
+/// Node, lane, hash slot and index.
 type RecordKey = (u64, u32, u16, u16);
 
 pub(super) struct Server {
@@ -72,7 +72,7 @@ impl Server {
 
     pub(super) fn run(&mut self, call: &Call) -> Reply {
         let now = self.clock.now_micros() as f64;
-        let record = call.record.map(|record| (call.node as u64, call.lane, call.slot, record.index));
+        let record = call.record.map(|record| (call.node as u64, call.lane, call.hash_slot, record.index));
         if let Some((sequence, rulings)) = record.and_then(|record| self.records.get(&record))
             && *sequence >= call.sequence
         {

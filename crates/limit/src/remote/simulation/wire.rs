@@ -133,7 +133,7 @@ impl Transport for Wire {
         self.server.lock().network.batching
     }
 
-    fn slot(&self, bucket: &Bucket) -> u16 {
+    fn hash_slot(&self, bucket: &Bucket) -> u16 {
         bucket.limit.name().bytes().map(u16::from).sum()
     }
 
