@@ -19,6 +19,7 @@ mod refusals;
 mod simulation;
 mod slots;
 mod transport;
+mod units;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -45,6 +46,7 @@ use lease::Leases;
 use refusals::Refusals;
 use slots::Slots;
 pub(crate) use transport::{Call, CallStep, Failure, Record, Reply, Transport};
+use units::{LaneId, RedisTime};
 
 /// How often the journal is searched for changes that no lane is about to write.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
@@ -124,7 +126,7 @@ impl Remote {
         Self {
             fleet: Fleet::new(seed, tuning.expected_nodes),
             health: Health::new(transport.describe()),
-            keeper: Arc::new(Lane::new(0, transport)),
+            keeper: Arc::new(Lane::new(LaneId(0), transport)),
             lanes: AtomicU32::new(1),
             tuning,
             clock,
@@ -146,12 +148,12 @@ impl Remote {
         self.clock.now_micros() as f64
     }
 
-    fn redis_now(&self) -> f64 {
+    fn redis_now(&self) -> RedisTime {
         self.on_redis_clock(self.now())
     }
 
-    fn on_redis_clock(&self, time: f64) -> f64 {
-        time + self.clock_offset.load(Relaxed) as f64
+    fn on_redis_clock(&self, time: f64) -> RedisTime {
+        RedisTime(time + self.clock_offset.load(Relaxed) as f64)
     }
 
     /// Notes a change in the journal, and has the lane write it.

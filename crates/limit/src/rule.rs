@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub(crate) use calendar::Calendar;
-pub(crate) use charge::Charge;
+pub(crate) use charge::{Charge, marked};
 pub(crate) use shares::ANONYMOUS;
 
 pub(crate) const SECOND: f64 = 1_000_000.0;

@@ -14,7 +14,7 @@ use crate::clock::micros;
 use crate::memory::{Memory, Step};
 use crate::receipt::{ChargedTo, Receipts};
 use crate::remote::Client;
-use crate::rule::{Charge, Verb};
+use crate::rule::Verb;
 use crate::{Admission, Claim, Clock, Decision, Limit, MAX_TOKENS, OnFailure, Receipt, Status};
 pub use builder::{StoreBuilder, StoreError};
 use line::Lines;
@@ -163,8 +163,7 @@ impl Store {
                 remote.correct(&operation, unasked, Verb::Adjust { tokens: -tokens, mark: 0.0 });
             }
             None => {
-                let mark = if rule.is_window() { now } else { f64::INFINITY };
-                let charge = Verb::Charge(Charge { tokens, mark, weight: 1.0, capped: true });
+                let charge = rule.full_charge(tokens, now, true);
                 self.0.shared.memory.run(operation.bucket.fingerprint, rule, charge, now);
             }
         }

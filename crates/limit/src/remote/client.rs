@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::lane::{Answer, Degradation, Lane};
 use super::pump::Pump;
+use super::units::LaneId;
 use super::{Fault, Remote, Task, Transport, Tuning};
 use crate::claim::Operation;
 use crate::memory::Memory;
@@ -65,7 +66,8 @@ impl Client {
     /// Starts a lane on the current runtime.
     pub(crate) fn fork(&self) -> Self {
         let remote = self.remote.clone();
-        let lane = Arc::new(Lane::new(remote.lanes.fetch_add(1, Relaxed), self.lane.transport.fork()));
+        let lane =
+            Arc::new(Lane::new(LaneId(remote.lanes.fetch_add(1, Relaxed)), self.lane.transport.fork()));
         Self {
             _pump: Some(start_pump(&remote, &lane)),
             remote,
@@ -81,7 +83,7 @@ impl Client {
     pub(crate) async fn decide(&self, receipts: &mut [Receipt], policy: impl Fn(usize) -> OnFailure) {
         let (remote, now) = (&self.remote, self.remote.now());
         for receipt in receipts.iter_mut() {
-            if let Some(ruling) = remote.refusals.recall(&receipt.operation, remote.on_redis_clock(now)) {
+            if let Some(ruling) = remote.refusals.recall(&receipt.operation, remote.on_redis_clock(now).0) {
                 receipt.record(&ruling, ChargedTo::Nowhere);
             }
         }
@@ -130,13 +132,13 @@ impl Client {
     }
 
     pub(crate) fn redis_now(&self) -> f64 {
-        self.remote.redis_now()
+        self.remote.redis_now().0
     }
 
     /// Reads Redis's time for as long as the store lives, without keeping it alive.
     pub(crate) fn redis_clock(&self) -> impl Fn() -> Option<f64> + use<> {
         let remote = Arc::downgrade(&self.remote);
-        move || Some(remote.upgrade()?.redis_now())
+        move || Some(remote.upgrade()?.redis_now().0)
     }
 
     pub(crate) fn forget_refusals(&self) {

@@ -10,11 +10,12 @@ use smallvec::SmallVec;
 use super::Remote;
 use super::journal::JournalEntry;
 use super::lane::{Degradation, Lane};
+use super::units::RedisTime;
 use crate::claim::{Bucket, Operation};
 use crate::clock::micros;
 use crate::memory::Step;
 use crate::receipt::ChargedTo;
-use crate::rule::{Charge, Kind, Rule, Ruling, Verb};
+use crate::rule::{Charge, Kind, Rule, Ruling, Verb, marked};
 use crate::{Decision, OnFailure, Outcome, Receipt};
 
 /// A claim's part of a limit.
@@ -72,7 +73,7 @@ impl Remote {
             match receipt.operation.verb {
                 Verb::Take { cost, .. } => {
                     self.spend_unasked(lane, &receipt.operation, receipt.charged_to, cost);
-                    receipt.mark = if receipt.limit().rule().is_window() { now } else { 0.0 };
+                    receipt.mark = receipt.limit().rule().mark_of_take(now.0);
                 }
                 _ => self.hold_slot(lane, receipt, false),
             }
@@ -84,7 +85,7 @@ impl Remote {
         lane: &Lane,
         receipts: &mut [Receipt],
         claims: &[(usize, Degradation)],
-        now: f64,
+        now: RedisTime,
     ) {
         let shares: SmallVec<[Share; 2]> = claims
             .iter()
@@ -96,7 +97,7 @@ impl Remote {
                 Step { fingerprint: bucket.fingerprint, rule, verb: *verb, advisory: *advisory }
             })
             .collect();
-        let rulings = self.memory.run_group(&steps, now);
+        let rulings = self.memory.run_group(&steps, now.0);
         let is_blocked = steps.iter().zip(&rulings).any(|(step, ruling)| ruling.refused && !step.advisory);
         for ((&(index, degradation), &Share { weight, .. }), ruling) in
             claims.iter().zip(&shares).zip(rulings)
@@ -124,7 +125,12 @@ impl Remote {
         }
     }
 
-    fn share(&self, Operation { bucket, verb, .. }: &Operation, degradation: Degradation, now: f64) -> Share {
+    fn share(
+        &self,
+        Operation { bucket, verb, .. }: &Operation,
+        degradation: Degradation,
+        now: RedisTime,
+    ) -> Share {
         let (rule, nodes) = (bucket.limit.rule(), self.fleet.nodes() as f64);
         let Verb::Take { cost, max_wait, .. } = *verb else {
             return Share {
@@ -145,11 +151,11 @@ impl Remote {
     }
 
     /// The last tokens, too few to share, go one claim at a time: each must be confirmed before the next.
-    fn weight_while_slow(&self, bucket: &Bucket, cost: f64, nodes: f64, now: f64) -> f64 {
+    fn weight_while_slow(&self, bucket: &Bucket, cost: f64, nodes: f64, now: RedisTime) -> f64 {
         let known =
             self.journal.update(bucket.fingerprint, |it| (it.weight(cost, nodes, now), it.unconfirmed(now)));
         let (weight, unconfirmed) = known.unwrap_or((nodes, 0.0));
-        let left = self.memory.run(bucket.fingerprint, bucket.limit.rule(), Verb::Peek, now).remaining;
+        let left = self.memory.run(bucket.fingerprint, bucket.limit.rule(), Verb::Peek, now.0).remaining;
         if unconfirmed == 0.0 && (cost..cost * weight).contains(&left) {
             (left / cost).floor()
         } else {
@@ -162,10 +168,8 @@ impl Remote {
         let (bucket, weight, now) = (&claim.bucket, charged_to.weight(), self.redis_now());
         let (rule, was_admitted) =
             (widen(bucket.limit.rule(), claim.verb, weight), charged_to == ChargedTo::Redis);
-        let mark = if rule.is_window() { now } else { f64::INFINITY };
-        let charge = Charge { tokens: tokens * weight, mark, weight: 1.0, capped: !was_admitted };
-        let ruling =
-            Ruling { mark: now, ..self.memory.run(bucket.fingerprint, &rule, Verb::Charge(charge), now) };
+        let charge = rule.full_charge(tokens * weight, now.0, !was_admitted);
+        let ruling = Ruling { mark: now.0, ..self.memory.run(bucket.fingerprint, &rule, charge, now.0) };
         self.note_spending(
             lane,
             bucket,
@@ -176,10 +180,10 @@ impl Remote {
 
     /// A bucket's refill pays spending off while it waits, but not while it is only on its way: the next reply
     /// would show a level without it, and so would every other node's.
-    fn note_spending(&self, lane: &Lane, bucket: &Bucket, spending: &Spending, now: f64) {
+    fn note_spending(&self, lane: &Lane, bucket: &Bucket, spending: &Spending, now: RedisTime) {
         let &Spending { tokens, weight, ruling, degradation, was_admitted } = spending;
         let is_outage = degradation == Some(Degradation::Down);
-        let (rule, view_is_full) = (bucket.limit.rule(), now + ruling.reset);
+        let (rule, view_is_full) = (bucket.limit.rule(), now.0 + ruling.reset);
         let on_its_way = if is_outage { 0.0 } else { self.round_trip.load(Relaxed) as f64 };
         if tokens == 0.0 {
             return;
@@ -189,19 +193,19 @@ impl Remote {
                 Charge { tokens, mark: view_is_full + on_its_way, weight, capped: !was_admitted };
             if rule.is_window() {
                 (charge.mark, charge.weight) = (ruling.mark, 1.0);
-            } else if rule.step == 1.0 && !was_admitted {
+            } else if rule.refills_smoothly() && !was_admitted {
                 let paid_off = entry.pay_off(rule, tokens, weight, ruling.reset, now);
-                if is_outage && ruling.mark == 0.0 {
+                if is_outage && marked(ruling.mark).is_none() {
                     (charge.mark, charge.weight) = (paid_off, 1.0);
                 }
             }
             entry.spend(&bucket.limit, charge, now);
-            if is_outage && rule.step == 1.0 && !rule.is_window() && ruling.mark > 0.0 {
+            if is_outage && rule.refills_smoothly() && !rule.is_window() && marked(ruling.mark).is_some() {
                 entry.reserve(&bucket.limit, view_is_full);
             }
             entry.spent_share |= degradation.is_some();
             if !was_admitted {
-                entry.keep(if rule.is_window() { now } else { view_is_full }, now);
+                entry.keep(if rule.is_window() { now } else { RedisTime(view_is_full) }, now);
             }
         });
     }
@@ -215,8 +219,10 @@ impl Remote {
             Verb::Adjust { tokens, .. } if tokens < 0.0 => {
                 return self.spend_unasked(lane, claim, charged_to, -tokens);
             }
-            Verb::Cancel { cost, mark: 0.0 }
-                if charged_to == ChargedTo::Redis && self.leases.put_back(bucket.fingerprint, cost) =>
+            Verb::Cancel { cost, mark }
+                if marked(mark).is_none()
+                    && charged_to == ChargedTo::Redis
+                    && self.leases.put_back(bucket.fingerprint, cost) =>
             {
                 return;
             }
@@ -225,14 +231,14 @@ impl Remote {
             _ => return,
         };
         let (rule, now) = (widen(bucket.limit.rule(), claim.verb, weight), self.redis_now());
-        let run = |verb| self.memory.run(bucket.fingerprint, &rule, verb, now).reset;
+        let run = |verb| self.memory.run(bucket.fingerprint, &rule, verb, now.0).reset;
         let queue_before = rule.frees_a_place(verb).then(|| run(Verb::Peek));
         let queue_after = run(with_tokens(tokens * weight, mark));
         // Whoever gave out a place in a queue judges whether anybody is behind it.
         let is_for_redis = queue_before.is_some() && charged_to == ChargedTo::Redis;
         if is_for_redis || queue_before != Some(queue_after) {
             self.write(lane, bucket, |entry| {
-                let tokens = if is_for_redis { tokens } else { entry.cancel_unsent(tokens, mark) };
+                let tokens = if is_for_redis { tokens } else { entry.cancel_unsent(tokens, marked(mark)) };
                 entry.refund(
                     &bucket.limit,
                     with_tokens(tokens, self.mark_in_redis(&rule, charged_to, mark, now)),
@@ -243,10 +249,10 @@ impl Remote {
 
     /// A sliding window finds a charge by its time. The journal may have summed it with an earlier one, or let a
     /// late take stand for it.
-    fn mark_in_redis(&self, rule: &Rule, charged_to: ChargedTo, mark: f64, now: f64) -> f64 {
+    fn mark_in_redis(&self, rule: &Rule, charged_to: ChargedTo, mark: f64, now: RedisTime) -> f64 {
         let earlier = mark - rule.slice().max(2.0 * micros(self.tuning.timeout));
         let is_found_by_time = rule.kind == Kind::SlidingWindow && charged_to != ChargedTo::Redis;
-        if is_found_by_time && earlier > now - rule.period / 2.0 { earlier } else { mark }
+        if is_found_by_time && earlier > now.0 - rule.period / 2.0 { earlier } else { mark }
     }
 }
 

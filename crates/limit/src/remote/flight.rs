@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::journal::{CallId, Write};
+use super::journal::Write;
 use super::lane::Job;
+use super::units::{CallId, RedisTime};
 use super::{Call, CallStep, Remote};
 use crate::Batching;
 use crate::claim::{Bucket, Operation};
@@ -78,7 +79,7 @@ impl<'a> CallBuilder<'a> {
         let room = MAX_BATCH.saturating_sub(self.call.steps.len());
         let taken = self.remote.journal.update(fingerprint, |entry| {
             (is_alone || !entry.is_suspect()).then(|| {
-                let writes = entry.send(self.call.id(), room, self.call.about_now);
+                let writes = entry.send(self.call.id(), room, RedisTime(self.call.about_now));
                 (!writes.is_empty()).then(|| (entry.bucket().clone(), writes))
             })
         });
@@ -122,7 +123,7 @@ impl<'a> CallBuilder<'a> {
 
 impl Call {
     pub(super) fn id(&self) -> CallId {
-        (self.lane, self.sequence)
+        CallId { lane: self.lane, sequence: self.sequence }
     }
 }
 

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Fault;
+use super::units::LaneId;
 use crate::FaultKind;
 
 /// A fault that lasts is logged this often.
@@ -16,7 +17,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(30);
 const CALM: Duration = Duration::from_secs(1);
 
 /// A lane and a shard.
-pub(super) type Place = (u32, u16);
+pub(super) type Place = (LaneId, u16);
 
 pub(super) struct Health {
     redis: String,

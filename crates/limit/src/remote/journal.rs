@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use parking_lot::Mutex;
 
 use super::Occasional;
+use super::units::{CallId, LaneId, RedisTime};
 use crate::claim::Bucket;
 use crate::memory::{ByFingerprint, Fingerprint};
-pub(super) use entry::{CallId, JournalEntry, SlotChange, Write};
+pub(super) use entry::{JournalEntry, SlotChange, Write};
 
 const PARTS: usize = 32;
 /// The most memory that the journal takes, in bytes.
@@ -114,7 +115,7 @@ impl Journal {
         part.bytes -= entry.size();
         part.unwritten -= usize::from(entry.is_unwritten());
         let result = change(entry);
-        if entry.is_unwritten() || entry.kept_until > 0.0 {
+        if entry.is_unwritten() || entry.kept_until.is_some() {
             part.bytes += entry.size();
             part.unwritten += usize::from(entry.is_unwritten());
         } else {
@@ -130,7 +131,7 @@ impl Journal {
         fingerprint: Fingerprint,
         call: CallId,
         was_refused: bool,
-        now: f64,
+        now: RedisTime,
     ) -> Option<u16> {
         let (dropped, hash_slot) =
             self.update(fingerprint, |entry| (entry.restore(call, was_refused, now), entry.unsent_in()))?;
@@ -141,12 +142,12 @@ impl Journal {
     }
 
     /// Slots of this bucket that other lanes are freeing. A claim that repeats them cannot overtake them.
-    pub(super) fn leaves_elsewhere(&self, fingerprint: Fingerprint, lane: u32) -> Vec<Write> {
+    pub(super) fn leaves_elsewhere(&self, fingerprint: Fingerprint, lane: LaneId) -> Vec<Write> {
         self.update(fingerprint, |entry| entry.leaves_elsewhere(lane)).unwrap_or_default()
     }
 
     /// Forgets what no longer counts. Returns the buckets that have something to send, and their hash slots.
-    pub(super) fn sweep(&self, now: f64) -> Vec<(Fingerprint, u16)> {
+    pub(super) fn sweep(&self, now: RedisTime) -> Vec<(Fingerprint, u16)> {
         let mut unsent = Vec::new();
         for part in &self.parts {
             let mut part = part.lock();
@@ -154,9 +155,7 @@ impl Journal {
             for index in (0..part.entries.len()).rev() {
                 self.change(&mut part, index, |entry| {
                     entry.age(now);
-                    if is_crowded || entry.kept_until <= now {
-                        entry.kept_until = 0.0;
-                    }
+                    entry.kept_until.take_if(|until| is_crowded || *until <= now);
                     unsent.extend(entry.unsent_in().map(|hash_slot| (entry.bucket().fingerprint, hash_slot)));
                 });
             }

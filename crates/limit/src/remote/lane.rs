@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use smallvec::{SmallVec, smallvec};
@@ -13,6 +12,7 @@ use tokio::sync::{Notify, oneshot};
 
 use super::Transport;
 use super::flight::Flight;
+use super::units::{LaneId, LaneTime};
 use crate::Batching;
 use crate::claim::{Bucket, Operation};
 use crate::memory::{ByFingerprint, Fingerprint, Rulings};
@@ -21,7 +21,7 @@ use crate::memory::{ByFingerprint, Fingerprint, Rulings};
 const MAX_QUEUED: usize = 65_536;
 
 pub(super) struct Lane {
-    pub(super) id: u32,
+    pub(super) id: LaneId,
     pub(super) transport: Arc<dyn Transport>,
     inbox: Mutex<Inbox>,
     pub(super) wake: Notify,
@@ -56,8 +56,8 @@ pub(super) type Operations = SmallVec<[Operation; 1]>;
 pub(super) struct Job {
     pub(super) hash_slot: u16,
     pub(super) operations: Operations,
-    /// On the pump's clock.
-    pub(super) deadline: Duration,
+    /// The pump sets it when it collects the job.
+    pub(super) deadline: LaneTime,
     /// `None` once the job has been told that the reply is late.
     pub(super) answer: Option<oneshot::Sender<Answer>>,
 }
@@ -82,7 +82,7 @@ impl Job {
 }
 
 impl Lane {
-    pub(super) fn new(id: u32, transport: Arc<dyn Transport>) -> Self {
+    pub(super) fn new(id: LaneId, transport: Arc<dyn Transport>) -> Self {
         Self {
             id,
             transport,
@@ -104,7 +104,7 @@ impl Lane {
         hash_slot: u16,
         operations: Operations,
     ) -> Result<oneshot::Receiver<Answer>, Degradation> {
-        let mut job = Job { hash_slot, operations, deadline: Duration::ZERO, answer: None };
+        let mut job = Job { hash_slot, operations, deadline: LaneTime::default(), answer: None };
         if let Some(degradation) =
             self.degradation(hash_slot).filter(|&it| it != Degradation::Slow || !job.is_background())
         {

@@ -49,7 +49,7 @@ impl Default for Leases {
 
 /// The most that one lease may hold.
 fn largest(rule: &Rule) -> f64 {
-    let continuous = matches!(rule.kind, Kind::TokenBucket | Kind::LeakyBucket) && rule.step == 1.0;
+    let continuous = matches!(rule.kind, Kind::TokenBucket | Kind::LeakyBucket) && rule.refills_smoothly();
     if continuous && !rule.adapts() { (LIFETIME * rule.tokens / rule.period).floor() } else { 0.0 }
 }
 

@@ -20,6 +20,7 @@ use tokio::time::sleep;
 
 use super::flight::Flight;
 use super::lane::{Answer, Degradation, Inbox, Job, Lane};
+use super::units::{FlightId, LaneTime};
 use super::{Failure, Fault, Remote, Reply};
 use crate::Batching;
 use crate::memory::Fingerprint;
@@ -35,7 +36,7 @@ pub(super) struct Pump {
     clock: LaneClock,
     inbox: Inbox,
     shards: BTreeMap<u16, Shard>,
-    sent: BTreeMap<u64, Sent>,
+    sent: BTreeMap<FlightId, Sent>,
     sequence: u64,
     /// The hash slots and indexes of the records that may still be asked for.
     records: BTreeSet<(u16, u16)>,
@@ -43,20 +44,20 @@ pub(super) struct Pump {
     is_refreshing: bool,
 }
 
-/// A flight that is on its way. Times are on the lane's clock.
+/// A flight that is on its way.
 struct Sent {
     flight: Flight,
     shard: u16,
     /// Which of the shard's connections it left on.
     generation: u64,
-    left: Duration,
+    left: LaneTime,
     /// `None` once that has passed.
-    due: Option<Duration>,
+    due: Option<LaneTime>,
     abort: AbortHandle,
 }
 
 enum Event {
-    Landed(u64, Result<Reply, Failure>),
+    Landed(FlightId, Result<Reply, Failure>),
     Dialled(u16, Result<Batching, Fault>),
     Refreshed,
 }

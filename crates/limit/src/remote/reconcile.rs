@@ -11,10 +11,11 @@ use smallvec::{SmallVec, smallvec};
 use super::flight::{Flight, MAX_BATCH};
 use super::journal::JournalEntry;
 use super::lane::{Answer, Degradation, Job, Lane};
+use super::units::RedisTime;
 use super::{Call, NODES_LIMIT, Remote, Reply};
 use crate::claim::{Bucket, Operation};
 use crate::memory::{Fingerprint, Rulings};
-use crate::rule::{Ruling, Verb};
+use crate::rule::{Ruling, Verb, marked};
 
 /// How far each reply may move our idea of Redis's clock forward, in microseconds, to follow its drift.
 const DRIFT: i64 = 50;
@@ -51,7 +52,7 @@ impl Remote {
 
     pub(super) fn reconcile(self: &Arc<Self>, lane: &Arc<Lane>, mut flight: Flight, reply: Reply) {
         if flight.repeats == 0 {
-            self.follow_clock(flight.sent.0, reply.now);
+            self.follow_clock(flight.sent.0, RedisTime(reply.now));
         }
         self.confirm_writes(lane, &flight);
         let mut effects = effects(&flight.call, flight.writes, &reply.rulings);
@@ -116,7 +117,7 @@ impl Remote {
             for Operation { bucket, verb, .. } in &job.operations {
                 match *verb {
                     Verb::Take { cost, .. } => {
-                        self.journal.update(bucket.fingerprint, |entry| entry.cancel_unsent(cost, 0.0));
+                        self.journal.update(bucket.fingerprint, |entry| entry.cancel_unsent(cost, None));
                     }
                     Verb::Enter { slot, .. } => self.adopt_or_free(lane, bucket, slot),
                     _ => {}
@@ -156,7 +157,7 @@ impl Remote {
         for (Operation { bucket, verb, .. }, ruling) in granted(job, rulings) {
             match *verb {
                 Verb::Take { cost, .. } => self.write(lane, bucket, |entry| {
-                    let cost = entry.cancel_unsent(cost, ruling.mark);
+                    let cost = entry.cancel_unsent(cost, marked(ruling.mark));
                     entry.refund(&bucket.limit, Verb::Cancel { cost, mark: ruling.mark });
                 }),
                 Verb::Enter { slot, .. } => self.adopt_or_free(lane, bucket, slot),
@@ -183,7 +184,7 @@ impl Remote {
     }
 
     /// Redis read its clock between our sending and now. The quickest reply gives the closest bound.
-    fn follow_clock(&self, sent: f64, redis_time: f64) {
+    fn follow_clock(&self, sent: f64, RedisTime(redis_time): RedisTime) {
         let (least, most) = ((redis_time - self.now()) as i64, (redis_time - sent) as i64);
         let known = self.clock_offset.load(Relaxed);
         self.clock_offset.store(if known < least { most } else { most.min(known + DRIFT) }, Relaxed);
@@ -201,7 +202,7 @@ impl Remote {
             let mirror = |view| self.memory.mirror(fingerprint, rule, view, effect.was_refused, reply.now);
             let renewed = self.journal.update(fingerprint, |entry| {
                 if !self.is_unsettled(entry) {
-                    entry.renew_view(state.clone(), effect.spent, nodes, reply.now).map(mirror);
+                    entry.renew_view(state.clone(), effect.spent, nodes, RedisTime(reply.now)).map(mirror);
                 }
             });
             if renewed.is_none() {

@@ -52,7 +52,12 @@ impl Remote {
             return;
         }
         if !is_counted {
-            self.memory.run(bucket.fingerprint, bucket.limit.rule(), Verb::Renew { slot }, self.redis_now());
+            self.memory.run(
+                bucket.fingerprint,
+                bucket.limit.rule(),
+                Verb::Renew { slot },
+                self.redis_now().0,
+            );
         }
         // Under the lock, so that the journal's last word on a slot agrees with whether it is held.
         let mut held = self.slots.held.lock();
@@ -65,7 +70,12 @@ impl Remote {
     pub(super) fn release_slot(&self, lane: &Lane, bucket: &Bucket, slot: f64) {
         let mut held = self.slots.held.lock();
         if held.remove(&(slot as u64)).is_some() {
-            self.memory.run(bucket.fingerprint, bucket.limit.rule(), Verb::Leave { slot }, self.redis_now());
+            self.memory.run(
+                bucket.fingerprint,
+                bucket.limit.rule(),
+                Verb::Leave { slot },
+                self.redis_now().0,
+            );
             self.write(lane, bucket, |entry| entry.change_slot(slot, SlotChange::Freed));
         }
     }
@@ -121,7 +131,8 @@ impl Remote {
     pub(super) fn learn_slots(&self, bucket: &Bucket, granted: f64, free: f64) {
         let (fingerprint, most) = (bucket.fingerprint, crate::MAX_TOKENS as f64);
         let boundless = Rule { burst: most, ..bucket.limit.rule().clone() };
-        let counted = most - self.memory.run(fingerprint, &boundless, Verb::Peek, self.redis_now()).remaining;
+        let counted =
+            most - self.memory.run(fingerprint, &boundless, Verb::Peek, self.redis_now().0).remaining;
         let unconfirmed = self.journal.update(fingerprint, |entry| entry.unconfirmed_slots()).unwrap_or(0.0);
         let view =
             View { fingerprint, own: (counted + granted - unconfirmed).max(0.0), free, learned: self.now() };

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::Fault;
+use super::units::LaneId;
 use crate::Batching;
 use crate::claim::Bucket;
 use crate::rule::{Ruling, State, Verb};
@@ -53,7 +54,7 @@ pub(crate) struct Call {
     pub(crate) hash_slot: u16,
     /// This process, among those queueing for a slot.
     pub(crate) node: f64,
-    pub(crate) lane: u32,
+    pub(crate) lane: LaneId,
     /// Counts the lane's calls.
     pub(crate) sequence: u64,
     pub(crate) record: Option<Record>,

@@ -15,7 +15,28 @@ pub(crate) struct Charge {
     pub(crate) capped: bool,
 }
 
+/// A take's mark, if it has one. The algorithms and the script write 0 for a take that holds no place in a queue.
+pub(crate) fn marked(mark: f64) -> Option<f64> {
+    (mark != 0.0).then_some(mark)
+}
+
 impl Rule {
+    /// Whether tokens come back continuously, and not in steps.
+    pub(crate) fn refills_smoothly(&self) -> bool {
+        self.step == 1.0
+    }
+
+    /// The mark of a take that passes at once.
+    pub(crate) fn mark_of_take(&self, now: f64) -> f64 {
+        if self.is_window() { now } else { 0.0 }
+    }
+
+    /// Charges tokens of which a bucket's refill has paid nothing. A window counts them at `spent_at`.
+    pub(crate) fn full_charge(&self, tokens: f64, spent_at: f64, capped: bool) -> Verb {
+        let mark = if self.is_window() { spent_at } else { f64::INFINITY };
+        Verb::Charge(Charge { tokens, mark, weight: 1.0, capped })
+    }
+
     pub(crate) fn is_window(&self) -> bool {
         matches!(self.kind, Kind::SlidingWindow | Kind::FixedWindow)
     }

@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 use super::pace::Pace;
 use crate::Limit;
 use crate::claim::Bucket;
+use crate::remote::units::{CallId, LaneId, RedisTime};
 use crate::rule::{Charge, Rule, SECOND, State, Verb};
-
-/// A lane, and the sequence number of one of its calls.
-pub(in crate::remote) type CallId = (u32, u64);
 
 /// How long an entry outlives its last spending, to know who else uses the bucket if Redis stalls again.
 const KEPT: f64 = 10.0 * SECOND;
@@ -22,8 +20,8 @@ const MAX_REPEATED_LEAVES: usize = 4;
 pub(in crate::remote) struct Write {
     pub(in crate::remote) limit: Limit,
     pub(in crate::remote) verb: Verb,
-    /// How many more slots Redis will count for this node.
-    slots: i8,
+    /// `None` if it is a write of tokens.
+    slot_change: Option<SlotChange>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,7 +45,8 @@ pub(in crate::remote) struct JournalEntry {
     held_back: f64,
     alone: Option<Alone>,
     pace: Pace,
-    pub(super) kept_until: f64,
+    /// `None` if the entry goes as soon as it is written.
+    pub(super) kept_until: Option<RedisTime>,
     /// Whether this node has spent its share since Redis last told the level.
     pub(in crate::remote) spent_share: bool,
     strikes: u8,
@@ -71,7 +70,7 @@ impl JournalEntry {
             held_back: 0.0,
             alone: None,
             pace: Pace::default(),
-            kept_until: 0.0,
+            kept_until: None,
             spent_share: false,
             strikes: 0,
         }
@@ -108,8 +107,8 @@ impl JournalEntry {
     }
 
     /// Keeps the entry once it is written, and until the view is full again if no reply renews that first.
-    pub(in crate::remote) fn keep(&mut self, view_is_full: f64, now: f64) {
-        self.kept_until = view_is_full.max(now + KEPT);
+    pub(in crate::remote) fn keep(&mut self, RedisTime(view_is_full): RedisTime, RedisTime(now): RedisTime) {
+        self.kept_until = Some(RedisTime(view_is_full.max(now + KEPT)));
     }
 
     /// When the refill will have paid for tokens that leave the view full again after `reset`.
@@ -122,7 +121,7 @@ impl JournalEntry {
         tokens: f64,
         weight: f64,
         reset: f64,
-        now: f64,
+        RedisTime(now): RedisTime,
     ) -> f64 {
         let refill = tokens * rule.period / rule.tokens;
         let first_reset = (reset - refill * weight).max(0.0);
@@ -131,7 +130,7 @@ impl JournalEntry {
         alone.full_at.max(now + alone.first_reset.min(reset) / weight)
     }
 
-    pub(in crate::remote) fn spend(&mut self, limit: &Limit, mut charge: Charge, now: f64) {
+    pub(in crate::remote) fn spend(&mut self, limit: &Limit, mut charge: Charge, RedisTime(now): RedisTime) {
         let rule = limit.rule();
         if charge.capped && self.has_spending_on_its_way() {
             charge.tokens = self.cancel_refunds(rule, &charge);
@@ -182,12 +181,12 @@ impl JournalEntry {
         left
     }
 
-    /// Takes a refund off the spending that is still here. Returns what is left of it.
-    pub(in crate::remote) fn cancel_unsent(&mut self, mut tokens: f64, mark: f64) -> f64 {
+    /// Takes a refund off the spending that is still here: any of it, if the refund has no mark. Returns what is left.
+    pub(in crate::remote) fn cancel_unsent(&mut self, mut tokens: f64, mark: Option<f64>) -> f64 {
         for write in self.unsent.iter_mut().rev().take(SEARCHED) {
             let rule = write.limit.rule();
             let Verb::Charge(charge) = &mut write.verb else { continue };
-            if mark == 0.0 || rule.counts_together(charge.mark, mark) {
+            if mark.is_none_or(|mark| rule.counts_together(charge.mark, mark)) {
                 let part = charge.tokens.min(tokens);
                 (charge.tokens, tokens) = (charge.tokens - part, tokens - part);
                 self.alone.iter_mut().for_each(|alone| alone.full_at -= part * rule.period / rule.tokens);
@@ -224,7 +223,7 @@ impl JournalEntry {
         if self.unsent.capacity() == 0 {
             self.unsent.reserve_exact(1);
         }
-        self.unsent.push(Write { limit: limit.clone(), verb, slots: 0 });
+        self.unsent.push(Write { limit: limit.clone(), verb, slot_change: None });
     }
 
     pub(in crate::remote) fn change_slot(&mut self, slot: f64, change: SlotChange) {
@@ -244,28 +243,35 @@ impl JournalEntry {
 
     /// How many more slots this node holds than Redis has confirmed.
     pub(in crate::remote) fn unconfirmed_slots(&self) -> f64 {
-        let unsent = self.unsent_slots.iter().map(|(&slot, &change)| self.slot_write(slot, change).slots);
-        unsent.chain(self.sent.iter().map(|(_, write)| write.slots)).map(f64::from).sum()
+        let sent = self.sent.iter().filter_map(|(_, write)| write.slot_change);
+        let gain = |change| match change {
+            SlotChange::Taken => 1.0,
+            SlotChange::Freed => -1.0,
+            SlotChange::Retaken | SlotChange::Stray => 0.0,
+        };
+        self.unsent_slots.values().copied().chain(sent).map(gain).sum()
     }
 
     fn slot_write(&self, slot: u64, change: SlotChange) -> Write {
         let slot = slot as f64;
-        let (verb, slots) = match change {
-            SlotChange::Taken => (Verb::Renew { slot }, 1),
-            SlotChange::Retaken => (Verb::Renew { slot }, 0),
-            SlotChange::Freed => (Verb::Leave { slot }, -1),
-            SlotChange::Stray => (Verb::Leave { slot }, 0),
+        let verb = match change {
+            SlotChange::Taken | SlotChange::Retaken => Verb::Renew { slot },
+            SlotChange::Freed | SlotChange::Stray => Verb::Leave { slot },
         };
-        Write { limit: self.bucket.limit.clone(), verb, slots }
+        Write { limit: self.bucket.limit.clone(), verb, slot_change: Some(change) }
     }
 
-    pub(super) fn leaves_elsewhere(&self, lane: u32) -> Vec<Write> {
-        let elsewhere = self.sent.iter().rev().filter(|(call, write)| call.0 != lane && write.slots < 0);
+    pub(super) fn leaves_elsewhere(&self, lane: LaneId) -> Vec<Write> {
+        let elsewhere = self
+            .sent
+            .iter()
+            .rev()
+            .filter(|(call, write)| call.lane != lane && write.slot_change == Some(SlotChange::Freed));
         elsewhere.take(MAX_REPEATED_LEAVES).map(|(_, write)| write.clone()).collect()
     }
 
     /// Hands over up to `room` writes for a call, and remembers them until it is answered.
-    pub(in crate::remote) fn send(&mut self, call: CallId, room: usize, now: f64) -> Vec<Write> {
+    pub(in crate::remote) fn send(&mut self, call: CallId, room: usize, now: RedisTime) -> Vec<Write> {
         self.age(now);
         let (mut writes, mut held_back, holds_refunds) =
             (Vec::new(), self.held_back, self.has_spending_on_its_way());
@@ -300,24 +306,18 @@ impl JournalEntry {
     }
 
     /// Takes back the writes of a call that did not run. Returns how many changes were given up instead.
-    pub(super) fn restore(&mut self, call: CallId, was_refused: bool, now: f64) -> usize {
+    pub(super) fn restore(&mut self, call: CallId, was_refused: bool, now: RedisTime) -> usize {
         let returned: Vec<_> = self.sent.extract_if(.., |(sent_in, _)| *sent_in == call).collect();
         let later = std::mem::take(&mut self.unsent);
-        for Write { limit, verb, slots } in returned.into_iter().map(|(_, write)| write).chain(later) {
-            match verb {
-                Verb::Charge(charge) => self.spend(&limit, charge, now),
-                Verb::Renew { slot } | Verb::Leave { slot } => {
-                    let change = match (verb, slots) {
-                        (_, 1) => SlotChange::Taken,
-                        (_, -1) => SlotChange::Freed,
-                        (Verb::Renew { .. }, _) => SlotChange::Retaken,
-                        _ => SlotChange::Stray,
-                    };
+        for Write { limit, verb, slot_change } in returned.into_iter().map(|(_, write)| write).chain(later) {
+            match (verb, slot_change) {
+                (Verb::Charge(charge), _) => self.spend(&limit, charge, now),
+                (Verb::Renew { slot } | Verb::Leave { slot }, Some(change)) => {
                     if let Some(later) = self.unsent_slots.insert(slot as u64, change) {
                         self.change_slot(slot, later);
                     }
                 }
-                Verb::Reserve { mark } => self.reserve(&limit, mark),
+                (Verb::Reserve { mark }, _) => self.reserve(&limit, mark),
                 _ => self.refund(&limit, verb),
             }
         }
@@ -331,7 +331,7 @@ impl JournalEntry {
     }
 
     /// Drops the spending that time has paid off.
-    pub(super) fn age(&mut self, now: f64) {
+    pub(super) fn age(&mut self, RedisTime(now): RedisTime) {
         self.unsent.retain(|write| match &write.verb {
             Verb::Charge(charge) => write.limit.rule().owed(charge, now) > 0.0,
             Verb::Reserve { mark } => *mark > now,
@@ -348,14 +348,14 @@ impl JournalEntry {
     }
 
     /// The tokens that were spent here and that Redis has not confirmed.
-    pub(in crate::remote) fn unconfirmed(&self, now: f64) -> f64 {
+    pub(in crate::remote) fn unconfirmed(&self, RedisTime(now): RedisTime) -> f64 {
         self.charges().map(|(rule, charge)| rule.owed(charge, now)).sum()
     }
 
     /// How many nodes this one must stand for if it spends `more` while Redis is only slow.
-    pub(in crate::remote) fn weight(&self, more: f64, nodes: f64, now: f64) -> f64 {
+    pub(in crate::remote) fn weight(&self, more: f64, nodes: f64, now: RedisTime) -> f64 {
         self.pace
-            .weight(self.bucket.limit.rule(), self.unconfirmed(now) + more, now)
+            .weight(self.bucket.limit.rule(), self.unconfirmed(now) + more, now.0)
             .unwrap_or(nodes)
             .min(nodes)
     }
@@ -367,20 +367,20 @@ impl JournalEntry {
         level: Option<State>,
         spent: f64,
         nodes: f64,
-        now: f64,
+        RedisTime(now): RedisTime,
     ) -> Option<Option<State>> {
         let rule = self.bucket.limit.rule();
         let mut view = level.unwrap_or_else(|| rule.fresh(now));
         if !self.pace.observe(rule, &view, spent, now) {
             return None;
         }
-        (self.alone, self.kept_until) = (None, self.kept_until.min(now + KEPT));
+        (self.alone, self.kept_until) =
+            (None, self.kept_until.map(|until| RedisTime(until.0.min(now + KEPT))));
         self.spent_share = false;
-        let weight = self.weight(0.0, nodes, now);
+        let weight = self.weight(0.0, nodes, RedisTime(now));
         for (rule, charge) in self.charges() {
-            let mark = if rule.is_window() { charge.mark } else { f64::INFINITY };
             let tokens = rule.owed(charge, now) * if charge.capped { weight } else { 1.0 };
-            rule.apply(&mut view, Verb::Charge(Charge { tokens, mark, weight: 1.0, capped: false }), now);
+            rule.apply(&mut view, rule.full_charge(tokens, charge.mark, false), now);
         }
         Some(Some(view))
     }

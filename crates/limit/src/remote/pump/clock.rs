@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::remote::units::LaneTime;
+
 /// A lane with calls on their way wakes this often within one timeout, so that it notices its own pauses.
 const TICKS: u32 = 16;
 const TICK_RANGE: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
@@ -33,8 +35,8 @@ impl LaneClock {
         true
     }
 
-    pub(super) fn now(&self) -> Duration {
-        self.instant - self.origin
+    pub(super) fn now(&self) -> LaneTime {
+        LaneTime::default() + (self.instant - self.origin)
     }
 
     pub(super) fn instant(&self) -> Instant {
@@ -50,8 +52,8 @@ impl LaneClock {
     }
 
     /// Has the alarm ring no later than this.
-    pub(super) fn wake_by(&mut self, time: Duration) {
-        let time = (self.origin + time).max(self.instant);
+    pub(super) fn wake_by(&mut self, time: LaneTime) {
+        let time = (self.origin + time.since(LaneTime::default())).max(self.instant);
         self.alarm = Some(self.alarm.map_or(time, |alarm| alarm.min(time)));
     }
 

@@ -7,6 +7,7 @@ use super::shard::State;
 use super::{Pump, REPLY_GRACE, Sent};
 use crate::remote::flight::Flight;
 use crate::remote::lane::{Answer, Degradation};
+use crate::remote::units::FlightId;
 use crate::remote::{Failure, Fault, Reply};
 
 /// How long a shard gets one bucket in each call, after a call for several found a hash slot moving.
@@ -15,11 +16,11 @@ const SCATTERED: Duration = Duration::from_millis(250);
 const MAX_REPEATS: u8 = 5;
 
 impl Pump {
-    pub(super) fn land(&mut self, id: u64, result: Result<Reply, Failure>) {
+    pub(super) fn land(&mut self, id: FlightId, result: Result<Reply, Failure>) {
         let Some(Sent { flight, shard: name, generation, left, due, .. }) = self.sent.remove(&id) else {
             return;
         };
-        let round_trip = self.clock.now().saturating_sub(left);
+        let round_trip = self.clock.now().since(left);
         if let Some(observer) = &self.remote.tuning.on_call {
             observer(round_trip, flight.call.steps.len());
         }
@@ -54,7 +55,9 @@ impl Pump {
                     self.remote.counters.failed_calls.fetch_add(1, Relaxed);
                 }
                 match &failure {
-                    Failure::Scattered => self.shard(name).scattered_until = self.clock.now() + SCATTERED,
+                    Failure::Scattered => {
+                        self.shard(name).scattered_until = Some(self.clock.now() + SCATTERED)
+                    }
                     _ if !is_current => {}
                     Failure::Closed => self.enter(name, State::Connecting),
                     Failure::NotRun(fault) | Failure::InDoubt(fault) => self.trip(name, fault),

@@ -8,6 +8,7 @@ use crate::Batching;
 use crate::memory::{ByFingerprint, Fingerprint};
 use crate::remote::flight::{CallBuilder, Flight, MAX_BATCH};
 use crate::remote::lane::{Answer, Job};
+use crate::remote::units::FlightId;
 use crate::remote::{Call, Record};
 
 /// All of a lane's calls, on old connections too.
@@ -29,7 +30,7 @@ impl Pump {
             return;
         }
         let (now, tick) = (self.clock.now(), self.clock.tick_length());
-        let is_scattered = now < self.shard(name).scattered_until;
+        let is_scattered = self.shard(name).is_scattered(now);
         let batching = if is_scattered { Batching::PerKey } else { self.lane.transport.batching() };
         if !is_scattered {
             std::mem::take(&mut self.shard(name).doubts)
@@ -101,7 +102,7 @@ impl Pump {
 
     fn new_call(&mut self, batching: Batching, hash_slot: u16) -> Call {
         self.sequence += 1;
-        let (node, about_now) = (self.remote.fleet.node(), self.remote.redis_now());
+        let (node, about_now) = (self.remote.fleet.node(), self.remote.redis_now().0);
         Call {
             batching,
             hash_slot,
@@ -116,7 +117,8 @@ impl Pump {
     fn launch_new(&mut self, name: u16, builder: CallBuilder<'_>) {
         let Some(mut flight) = builder.seal((self.remote.now(), self.clock.instant())) else { return };
         // While a hash slot moves, a bucket and its record could be on different servers.
-        let is_scattered = self.clock.now() < self.shard(name).scattered_until;
+        let now = self.clock.now();
+        let is_scattered = self.shard(name).is_scattered(now);
         if let Some(life) = flight.record_life().filter(|_| !is_scattered) {
             // Records of one name must be counted under one hash slot.
             let own = flight.call.buckets.first().filter(|_| flight.call.batching == Batching::PerKey);
@@ -144,7 +146,8 @@ impl Pump {
     fn launch(&mut self, name: u16, flight: Flight) {
         self.sequence += 1;
         self.remote.counters.calls.fetch_add(1, Relaxed);
-        let (id, transport, call) = (self.sequence, self.lane.transport.clone(), flight.call.clone());
+        let (id, transport, call) =
+            (FlightId(self.sequence), self.lane.transport.clone(), flight.call.clone());
         let abort = self.start(async move { Event::Landed(id, transport.run(&call).await) });
         let left = self.clock.now();
         let waiting = flight.jobs.iter().filter(|job| job.answer.is_some());

@@ -1,4 +1,4 @@
-//! What a lane keeps for one server. Times are on the lane's clock.
+//! What a lane keeps for one server.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -8,6 +8,7 @@ use futures_util::future::AbortHandle;
 use crate::memory::ByFingerprint;
 use crate::remote::flight::Flight;
 use crate::remote::lane::Job;
+use crate::remote::units::LaneTime;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum State {
@@ -34,12 +35,12 @@ pub(super) struct Shard {
     /// Calls on this connection, and those of them that are overdue.
     pub(super) flights: usize,
     pub(super) overdue: usize,
-    pub(super) last_sent: Duration,
+    pub(super) last_sent: LaneTime,
     /// The last reply, or the first call since.
-    pub(super) heard: Duration,
-    pub(super) connected: Duration,
+    pub(super) heard: LaneTime,
+    pub(super) connected: LaneTime,
     /// Until then each call holds one bucket, because hash slots are moving.
-    pub(super) scattered_until: Duration,
+    pub(super) scattered_until: Option<LaneTime>,
     pub(super) dialling: Dialling,
 }
 
@@ -48,10 +49,10 @@ pub(super) struct Dialling {
     /// The latest attempts, some of which may have ended.
     pub(super) attempts: VecDeque<AbortHandle>,
     pub(super) pending: usize,
-    pub(super) last: Duration,
+    pub(super) last: LaneTime,
     /// Zero once a real call has been answered. A probe can pass where calls do not, and then it keeps growing.
     pub(super) pause: Duration,
-    pub(super) began: Duration,
+    pub(super) began: LaneTime,
 }
 
 impl Dialling {
@@ -65,6 +66,10 @@ impl Shard {
     pub(super) fn has_work(&self) -> bool {
         self.state != State::Down
             && !(self.jobs.is_empty() && self.changed.is_empty() && self.doubts.is_empty())
+    }
+
+    pub(super) fn is_scattered(&self, now: LaneTime) -> bool {
+        self.scattered_until.is_some_and(|until| now < until)
     }
 
     pub(super) fn is_connected(&self) -> bool {

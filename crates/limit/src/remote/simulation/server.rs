@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use crate::claim::Bucket;
 use crate::clock::SteadyClock;
+use crate::remote::units::LaneId;
 use crate::remote::{Call, CallStep, Reply, lease_of};
 use crate::rule::{Ruling, State, Verb};
 use crate::{Batching, Clock};
@@ -32,7 +33,7 @@ pub(super) struct Network {
 }
 
 /// Node, lane, hash slot and index.
-type RecordKey = (u64, u32, u16, u16);
+type RecordKey = (u64, LaneId, u16, u16);
 
 pub(super) struct Server {
     pub(super) network: Network,
