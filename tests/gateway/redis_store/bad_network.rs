@@ -22,12 +22,17 @@ struct Fleet {
 
 impl Fleet {
     fn start() -> Self {
+        Self::with("")
+    }
+
+    fn with(settings: &str) -> Self {
         let (redis, upstream) = (Redis::start(), Upstream::start());
         let relay = Relay::to(redis.port());
         let filters =
             [("quota", "Limit=quota"), ("ledger", "Limit=ledger"), ("inside", "'Limit=ledger,rate,slots'")];
         let store = format!("spring.data.redis: {{host: 127.0.0.1, port: {}}}\n", relay.port());
-        let nodes = [(); 3].map(|()| Node::start(&[LIMITS, &store, &routes(&upstream, &filters)].concat()));
+        let nodes =
+            [(); 3].map(|()| Node::start(&[LIMITS, settings, &store, &routes(&upstream, &filters)].concat()));
         nodes.iter().for_each(|node| node.await_metric("tollgate_store_nodes 3"));
         Self { nodes, relay, _servers: (redis, upstream) }
     }
@@ -100,7 +105,8 @@ fn limits_hold_through_short_stalls() {
 
 #[test]
 fn each_outage_gives_a_node_its_share_of_what_was_left() {
-    let fleet = Fleet::start();
+    // An idle worker reconnects at its next claim, which on a busy machine outlasts the default timeout.
+    let fleet = Fleet::with("tollgate.redis.timeout: 10s\n");
     let mut left = fleet.remaining(0, "/quota?key=a");
     for _ in 0..3 {
         fleet.relay.cut(true);
