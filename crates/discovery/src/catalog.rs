@@ -64,8 +64,6 @@ pub struct Catalog {
     /// By virtual address, in upper case.
     pub(crate) eureka_addresses: Services,
     pub(crate) consul: Services,
-    /// Nacos's public namespace, where it stands in for services that are found nowhere else.
-    pub(crate) nacos_public: Services,
 }
 
 impl Catalog {
@@ -79,14 +77,13 @@ impl Catalog {
             self.consul
                 .get(service)
                 .or_else(|| self.consul.iter().find(|it| it.0.eq_ignore_ascii_case(service)).map(|it| it.1)),
-            self.nacos_public.get(service),
         ];
         found.into_iter().flatten().find(|instances| serves(instances)).map_or(&[], |instances| instances)
     }
 
     /// The services that have a usable instance, named as their registry names them.
     pub fn services(&self) -> impl Iterator<Item = &str> {
-        let all = [&self.nacos, &self.eureka, &self.consul, &self.nacos_public];
+        let all = [&self.nacos, &self.eureka, &self.consul];
         all.into_iter().enumerate().flat_map(move |(position, services)| {
             let is_in = |services: &Services, name: &str| services.get(name).is_some_and(|it| serves(it));
             let is_new =
@@ -128,7 +125,6 @@ mod tests {
         let catalog = Catalog {
             nacos: [("orders".into(), one(1, false)), ("users".into(), one(2, true))].into(),
             eureka: [("ORDERS".into(), one(3, true))].into(),
-            nacos_public: [("ORDERS".into(), one(4, true)), ("users".into(), one(5, true))].into(),
             ..Catalog::default()
         };
         assert_eq!(["orders", "ORDERS", "users"].map(|name| catalog.instances(name)[0].port), [3, 3, 2]);

@@ -102,9 +102,6 @@ impl Registry {
         if let Some(nacos) = &settings.nacos {
             tasks.spawn(nacos.clone().follow(feed()));
         }
-        if let Some(public) = settings.nacos.as_ref().and_then(Naming::stand_in) {
-            tasks.spawn(public.follow(feed()));
-        }
         if let Some(eureka) = &settings.eureka {
             tasks.spawn(eureka.clone().follow(feed()));
         }

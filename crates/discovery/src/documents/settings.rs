@@ -24,8 +24,6 @@ pub(crate) struct Location {
     pub(crate) expected: bool,
     /// It is imported without `optional:`.
     pub(crate) required: bool,
-    /// Its group is the shared one, for which the default group stands in.
-    pub(crate) has_stand_in: bool,
     pub(crate) sentinel_source: Option<String>,
 }
 
@@ -39,7 +37,6 @@ impl Location {
             refresh: true,
             expected: true,
             required: false,
-            has_stand_in: false,
             sentinel_source,
         }
     }
@@ -233,7 +230,6 @@ impl Reader {
             refresh,
             expected,
             required: false,
-            has_stand_in: false,
             sentinel_source: None,
         });
         self.settings.locations.last_mut()
@@ -292,9 +288,8 @@ impl Reader {
             }
         }
         let group = named_group.or(self.shared_group.as_deref()).unwrap_or(&self.group).to_owned();
-        let has_stand_in = named_group.is_none() && self.shared_group.is_some() && group != DEFAULT_GROUP;
         if let Some(added) = self.add(location, data_id.trim_start_matches('/'), &group, refresh, !optional) {
-            (added.required, added.has_stand_in) = (!optional, has_stand_in);
+            added.required = !optional;
         }
     }
 

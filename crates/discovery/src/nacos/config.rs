@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio::time::timeout_at;
 
-use self::held::{Held, HeldConfig};
+use self::held::Held;
 use super::refusals::{Refusals, Subject};
 use super::rotation::Rotation;
 use super::session::Session;
@@ -68,7 +68,7 @@ impl Listener<'_> {
             self.fetch_outdated(session).await?;
             // With nothing to report, another member is worth a try.
             let is_stuck = self.held.iter().any(Held::is_awaited)
-                || self.held.iter().flat_map(Held::entries).all(|entry| entry.is_outdated)
+                || self.held.iter().all(|held| held.is_outdated)
                 || (is_redirected && self.refusals.contains(&Subject::DocumentChanges));
             if is_stuck && let Some(refusal) = self.refusals.first() {
                 return Err(refusal);
@@ -84,8 +84,8 @@ impl Listener<'_> {
 
     /// One document can get the whole batch refused, so each is then asked for alone to find which.
     async fn mark_changed(&mut self, session: &mut Session<'_>) -> Result<(), Error> {
-        let followed = self.held.iter_mut().filter(|held| held.location.refresh).flat_map(Held::entries_mut);
-        let followed: Vec<_> = followed.filter(|entry| !entry.is_outdated).collect();
+        let followed = self.held.iter_mut().filter(|held| held.location.refresh);
+        let followed: Vec<_> = followed.filter(|held| !held.is_outdated).collect();
         if followed.is_empty() {
             self.refusals.retain(|subject| *subject != Subject::DocumentChanges);
         }
@@ -94,27 +94,28 @@ impl Listener<'_> {
         }
         let contexts: Vec<_> = followed
             .iter()
-            .map(|HeldConfig { data_id, group, md5, .. }| {
+            .map(|Held { location: Location { data_id, group, .. }, md5, .. }| {
                 json!({"dataId": data_id, "group": group, "tenant": self.namespace, "md5": md5})
             })
             .collect();
         let request = json!({"listen": true, "configListenContexts": contexts});
         let outcome = session.call("ConfigBatchListenRequest", request).await;
         let answer = self.refusals.note(Subject::DocumentChanges, outcome)?;
-        for entry in followed {
-            entry.is_outdated = answer.as_ref().is_none_or(|answer| {
+        for held in followed {
+            held.is_outdated = answer.as_ref().is_none_or(|answer| {
                 let mut changed = answer["changedConfigs"].as_array().into_iter().flatten();
-                changed.any(|one| one["dataId"] == entry.data_id && one["group"] == entry.group)
+                changed
+                    .any(|one| one["dataId"] == held.location.data_id && one["group"] == held.location.group)
             });
         }
         Ok(())
     }
 
     async fn fetch_outdated(&mut self, session: &mut Session<'_>) -> Result<(), Error> {
-        for entry in self.held.iter_mut().flat_map(Held::entries_mut) {
-            let HeldConfig { data_id, group, .. } = &entry;
+        for held in &mut self.held {
+            let Location { data_id, group, .. } = &held.location;
             let subject = Subject::Document { group: group.clone(), data_id: data_id.clone() };
-            if !entry.is_outdated || !self.refusals.may_ask(&subject) {
+            if !held.is_outdated || !self.refusals.may_ask(&subject) {
                 continue;
             }
             let request = json!({"dataId": data_id, "group": group, "tenant": self.namespace});
@@ -123,7 +124,7 @@ impl Listener<'_> {
                 outcome => outcome,
             };
             if let Some(answer) = self.refusals.note(subject, outcome)? {
-                entry.take(&answer, self.outage.doubts_absence());
+                held.take(&answer, self.outage.doubts_absence());
             }
         }
         Ok(())

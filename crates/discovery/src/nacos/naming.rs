@@ -20,6 +20,7 @@ use crate::outage::Outage;
 use crate::registry::{Feed, Progress, Wanted};
 use crate::transport::Error;
 
+const SERVER: &str = "Nacos's registry";
 /// Clients register again within seconds of reconnecting; those on HTTP at their next beat, 5 s apart.
 const DOUBT: Duration = Duration::from_secs(30);
 /// Nacos pushes changes to a service, but not the arrival of a new one.
@@ -29,16 +30,6 @@ const LIST_EVERY: Duration = Duration::from_secs(1);
 pub(crate) struct Naming {
     cluster: Cluster,
     group: String,
-    role: Role,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Role {
-    Alone,
-    /// Its namespace is the shared one, where Spring's discovery does not look.
-    Shared,
-    /// It follows the public namespace, where Spring looks instead.
-    StandIn,
 }
 
 impl Naming {
@@ -49,13 +40,12 @@ impl Naming {
             return None;
         }
         let group = text(&own, "group").unwrap_or_else(|| DEFAULT_GROUP.into());
-        let cluster = Cluster::read(root, "discovery");
-        let shared = cluster.shared_namespace(root, "discovery");
-        if let Some(shared) = &shared {
+        let mut cluster = Cluster::read(root, "discovery");
+        if let Some(shared) = cluster.shared_namespace(root, "discovery") {
+            cluster.namespace.clear();
             shared.warn(
                 format!(
-                    "Spring does not apply {} to discovery; Tollgate looks for a service there, and then in \
-                     the public namespace as Spring does",
+                    "{} does not apply to discovery, which uses the public namespace as in Spring",
                     shared.name()
                 ),
                 "set spring.cloud.nacos.discovery.namespace to the one that is meant, which may be public",
@@ -63,22 +53,12 @@ impl Naming {
         }
         keys::warn_of_registration(&own, "register-enabled");
         keys::warn_of_misspellings(&nacos.without("config"));
-        Some(Self { cluster, group, role: if shared.is_some() { Role::Shared } else { Role::Alone } })
-    }
-
-    /// It needs a connection of its own, since a push does not say which namespace it is about.
-    pub(crate) fn stand_in(&self) -> Option<Self> {
-        (self.role == Role::Shared).then(|| Self {
-            cluster: Cluster { namespace: String::new(), ..self.cluster.clone() },
-            group: self.group.clone(),
-            role: Role::StandIn,
-        })
+        Some(Self { cluster, group })
     }
 
     pub(crate) async fn follow(self, feed: Feed) {
         let Some(mut rotation) = Rotation::new(&self.cluster, "naming") else { return };
-        let server = if self.role == Role::StandIn { "Nacos's public namespace" } else { "Nacos's registry" };
-        let (outage, refusals) = (Outage::new(server, DOUBT), Refusals::new(server));
+        let (outage, refusals) = (Outage::new(SERVER, DOUBT), Refusals::new(SERVER));
         let (listed, reported) = Default::default();
         let mut follower = Follower { naming: &self, feed, outage, refusals, listed, reported };
         loop {
@@ -201,8 +181,7 @@ impl Follower<'_> {
     fn publish(&self) {
         let mut services = self.reported.clone();
         catalog::edit(&self.feed.catalog, |catalog| {
-            let is_stand_in = self.naming.role == Role::StandIn;
-            let known = if is_stand_in { &mut catalog.nacos_public } else { &mut catalog.nacos };
+            let known = &mut catalog.nacos;
             let refused = self.refusals.services().filter_map(|name| known.get_key_value(name));
             services.extend(refused.map(|(name, instances)| (name.clone(), instances.clone())));
             if self.outage.doubts_absence() {

@@ -111,23 +111,17 @@ fn a_document_may_import_another() {
 }
 
 #[test]
-fn the_shared_namespace_and_group_come_before_the_public_and_default_ones() {
+fn the_shared_namespace_and_group_apply_to_imports_and_not_to_discovery() {
     let (nacos, [public, shop]) = (Nacos::started(), [(); 2].map(|()| Backend::start()));
     nacos.register("orders", public.port, &[("namespaceId", "public")]);
+    nacos.register("orders", shop.port, &[]);
     nacos.publish_in("DEFAULT_GROUP", "routes.yml", &orders("PrefixPath=/default"));
+    nacos.publish("routes.yml", &orders("PrefixPath=/edge"));
     let settings = nacos
         .settings()
         .replace("discovery: {namespace: shop, group: EDGE}", "discovery.group: EDGE\n  namespace: shop")
         .replace("config: {namespace: shop, group: EDGE, file-extension: yml}", "group: EDGE");
     let gateway = Gateway::start(&(settings + "spring.config.import: nacos:routes.yml"));
-    gateway.await_route("/a", public.port, "/default/a");
-    nacos.register("orders", shop.port, &[]);
-    gateway.await_route("/a", shop.port, "/default/a");
-    gateway.logs("its copy in DEFAULT_GROUP is not used", || {
-        nacos.publish("routes.yml", &orders("PrefixPath=/edge"));
-    });
-    gateway.await_route("/a", shop.port, "/edge/a");
-    nacos.deregister("orders", shop.port);
     gateway.await_route("/a", public.port, "/edge/a");
 }
 
