@@ -4,6 +4,7 @@ mod body;
 mod credentials;
 mod modifier;
 mod resolvers;
+mod scan;
 mod source;
 mod template;
 
@@ -14,6 +15,7 @@ use compact_str::CompactString;
 use tollgate_config::Node;
 
 pub(crate) use self::resolvers::{KeyResolvers, bean_name};
+pub(crate) use self::scan::{Quotes, Token, scan};
 pub(crate) use self::source::Source;
 pub(crate) use self::template::{DescriptorEntry, Hole, Part, Template};
 use crate::message::{Failure, Request, Stop};

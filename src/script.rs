@@ -13,6 +13,7 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 use tollgate_config::nearest;
 use tollgate_luau::{Hook, Progress, Turns, cpu_time, describe};
+use tollgate_outbound::Throttle;
 
 use self::outside::Outside;
 use self::run::{Interruption, Loaded, Run, charge, take_turn};
@@ -20,7 +21,6 @@ use crate::filter::{Arguments, Filter, Next};
 use crate::memo::Memo;
 use crate::message::{Failure, Request, Response, Stop};
 use crate::redis::Redis;
-use crate::telemetry::log::Occasional;
 
 pub(crate) struct Script {
     name: String,
@@ -28,8 +28,8 @@ pub(crate) struct Script {
     place: String,
     source: Vec<u8>,
     memo: Arc<Memo>,
-    complaints: Occasional,
-    overloads: Occasional,
+    complaints: Throttle,
+    overloads: Throttle,
 }
 
 /// A script as one route lists it.
@@ -85,7 +85,7 @@ impl Script {
         source: Vec<u8>,
         memo: Arc<Memo>,
     ) -> Result<Self, Vec<String>> {
-        let (complaints, overloads) = (Occasional::new(), Occasional::new());
+        let (complaints, overloads) = (Throttle::new(), Throttle::new());
         let script = Self { name: name.into(), place, source, memo, complaints, overloads };
         let loaded = Loaded::new(&script).map_err(|error| vec![describe(&error)])?;
         let mistakes = loaded.vm.mistakes(&script.source, |name, known| nearest(name, known.iter().copied()));

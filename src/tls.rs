@@ -6,19 +6,14 @@ mod material;
 use std::sync::Arc;
 
 use rustls::ServerConfig;
-use rustls::crypto::{CryptoProvider, ring};
 use rustls::server::WebPkiClientVerifier;
 use rustls::version::{TLS12, TLS13};
 use tollgate_config::Node;
+use tollgate_outbound::crypto_provider;
 
 pub(crate) use self::client::ClientTls;
 pub(crate) use self::material::Material;
 use crate::setting::{Context, flag};
-
-#[allow(deprecated, reason = "the other provider takes minutes to build")]
-fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
-}
 
 /// `server.ssl`, if it is on.
 pub(crate) fn read_server(context: &Context<'_>, speaks_http2: bool) -> Option<Arc<ServerConfig>> {
@@ -48,13 +43,15 @@ fn server_config(ssl: &Node<'_>, material: Material) -> Result<ServerConfig, Box
         .filter(|(name, _)| is_on(name))
         .map(|found| found.1)
         .collect();
-    let builder = ServerConfig::builder_with_provider(provider()).with_protocol_versions(&versions)?;
+    let builder = ServerConfig::builder_with_provider(crypto_provider()).with_protocol_versions(&versions)?;
     let demands = [("none", None), ("want", Some(false)), ("need", Some(true))];
     let builder = match ssl.get("client-auth").value().and_then(|word| word.choice(&demands)).flatten() {
         None => builder.with_no_client_auth(),
         Some(is_needed) => {
-            let verifier =
-                WebPkiClientVerifier::builder_with_provider(Arc::new(material.root_store()), provider());
+            let verifier = WebPkiClientVerifier::builder_with_provider(
+                Arc::new(material.root_store()),
+                crypto_provider(),
+            );
             builder.with_client_cert_verifier(
                 if is_needed { verifier } else { verifier.allow_unauthenticated() }.build()?,
             )

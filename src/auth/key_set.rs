@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tokio::time::{Instant, timeout};
 use tollgate_config::Value;
+use tollgate_outbound::Throttle;
 
 use super::key::{Signing, VerifyKey};
 use crate::message::{Budget, Buffer, Failure};
 use crate::setting::Context;
-use crate::telemetry::log::Occasional;
 use crate::upstream;
 use crate::upstream::{Client, Destination, without_login};
 
@@ -54,7 +54,7 @@ pub(super) struct KeySet {
     known: Mutex<Option<(Instant, Keys)>>,
     /// When the last attempt ended. Held during one, so that only one runs.
     attempt: Arc<tokio::sync::Mutex<Option<Instant>>>,
-    complaints: Occasional,
+    complaints: Throttle,
 }
 
 impl KeySet {
@@ -73,7 +73,7 @@ impl KeySet {
             is_issuer,
             known: Mutex::default(),
             attempt: Default::default(),
-            complaints: Occasional::new(),
+            complaints: Throttle::new(),
         };
         Some(context.state.get(&format!("{is_issuer} {url}"), new))
     }

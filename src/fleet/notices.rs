@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep, timeout};
+use tollgate_outbound::Backoff;
 
 use super::Fleet;
 use crate::limit::{Metering, RequestLimit};
@@ -26,9 +27,9 @@ const SEND_EVERY: Duration = Duration::from_millis(250);
 const AT_ONCE: usize = 32;
 const MAX_WAITING: usize = 100_000;
 const PATIENCE: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
 /// About a day's worth.
-const MAX_ATTEMPTS: u32 = 300;
+const MAX_ATTEMPTS: u32 = 340;
 /// Where a node that stops leaves its notices for the others.
 const LEFT_OVER: &str = "notices";
 
@@ -135,7 +136,7 @@ impl Notices {
         let (mut waiting, now) = (self.waiting.lock(), Instant::now());
         let due: Vec<_> = waiting.extract_if(..(now, u64::MAX), |_, _| true).take(AT_ONCE).collect();
         let put_off = |((_, arrival), mut notice): ((Instant, u64), Notice)| {
-            let pause = Duration::from_secs(1 << notice.attempts.min(16)).min(LONGEST_PAUSE);
+            let pause = BACKOFF.pause(notice.attempts);
             notice.attempts += 1;
             waiting.insert((now + pause, arrival), notice.clone());
             ((now + pause, arrival), notice)

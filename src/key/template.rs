@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use compact_str::CompactString;
 
 use super::modifier::Modifier;
+use super::scan::{Quotes, Token, scan, split_unquoted};
 use super::{Source, body};
 use crate::message::{Failure, Request};
 
@@ -30,36 +31,27 @@ pub(crate) struct Hole(Vec<(Source, Vec<Modifier>)>);
 
 impl Template {
     pub(crate) fn parse(text: &str) -> Result<Self, String> {
-        let (mut parts, mut rest) = (Vec::new(), text);
-        while !rest.is_empty() {
-            let (before, hole) = rest.split_at(rest.find('{').unwrap_or(rest.len()));
-            if before.contains('}') {
-                return Err("it has a } without a {".into());
+        let mut parts = Vec::new();
+        for token in scan(text, Quotes::Protect, |inside| Some(Hole::parse(inside))) {
+            match token {
+                Token::Text("") => {}
+                Token::Text(text) if text.starts_with('{') => return Err("it has a { without a }".into()),
+                Token::Text(text) if text.contains('}') => return Err("it has a } without a {".into()),
+                Token::Text(text) => parts.push(Part::Text(text.into())),
+                Token::Hole(hole) => parts.push(Part::Hole(hole?)),
             }
-            parts.extend((!before.is_empty()).then(|| Part::Text(before.into())));
-            let Some(hole) = hole.strip_prefix('{') else { break };
-            let inside = split_unquoted(hole, '}').next().filter(|inside| inside.len() < hole.len());
-            let inside = inside.ok_or("it has a { without a }")?;
-            parts.push(Part::Hole(Hole::parse(inside)?));
-            rest = &hole[inside.len() + 1..];
         }
         Ok(Self::new(parts))
     }
 
     /// Only braces around known sources are holes, so that JSON stays as it is. Any other `{` begins a part.
     pub(crate) fn parse_leniently(text: &str) -> Self {
-        let mut pieces = text.split('{');
-        let mut parts = vec![Part::Text(pieces.next().unwrap_or_default().into())];
-        for piece in pieces {
-            let known = |(inside, after)| {
-                Some((Hole::parse(inside).ok().filter(|_| !inside.starts_with([' ', '\'']))?, after))
-            };
-            match piece.split_once('}').and_then(known) {
-                Some((hole, after)) => parts.extend([Part::Hole(hole), Part::Text(after.into())]),
-                None => parts.push(Part::Text(format!("{{{piece}"))),
-            }
-        }
-        Self::new(parts)
+        let known = |inside: &str| Hole::parse(inside).ok().filter(|_| !inside.starts_with([' ', '\'']));
+        let parts = scan(text, Quotes::AreText, known).into_iter().map(|token| match token {
+            Token::Text(text) => Part::Text(text.into()),
+            Token::Hole(hole) => Part::Hole(hole),
+        });
+        Self::new(parts.collect())
     }
 
     fn new(parts: Vec<Part>) -> Self {
@@ -273,12 +265,4 @@ fn modified<'v>(mut value: Cow<'v, str>, modifiers: &[Modifier]) -> Result<Optio
         value = modifier.apply(value)?;
     }
     Ok(Some(value).filter(|value| !value.is_empty()))
-}
-
-fn split_unquoted(text: &str, separator: char) -> impl Iterator<Item = &str> {
-    let mut quoted = false;
-    text.split(move |character| {
-        quoted ^= character == '\'';
-        character == separator && !quoted
-    })
 }

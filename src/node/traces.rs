@@ -18,9 +18,9 @@ use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use opentelemetry_proto::tonic::trace::v1::{self as otlp, ResourceSpans, ScopeSpans};
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
+use tollgate_outbound::{Backoff, Throttle};
 
 use crate::node::process::Process;
-use crate::telemetry::log::Occasional;
 use crate::telemetry::trace::{Attribute, Collector, Kind, Span, Tracer};
 use crate::upstream::{self, Client, Destination};
 
@@ -39,7 +39,7 @@ pub(crate) async fn keep_sending_spans(process: Arc<Process>) {
         if has_batch || last.elapsed() >= tracer.delay {
             last = Instant::now();
             if !send_queued(&process).await {
-                sleep(PAUSE).await;
+                sleep(Backoff::steady(PAUSE).pause(0)).await;
             }
         }
     }
@@ -51,7 +51,7 @@ pub(crate) async fn send_last_spans(process: &Process) {
 
 /// Whether the collector took them.
 async fn send_queued(process: &Process) -> bool {
-    static COMPLAINTS: Occasional = Occasional::new();
+    static COMPLAINTS: Throttle = Throttle::new();
     loop {
         let table = process.table.load_full();
         let Some(tracer) = &table.tracer else { return true };

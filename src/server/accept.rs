@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
+use tollgate_outbound::Throttle;
 
 use super::{Phase, socket};
 use crate::admin::Tokens;
@@ -14,7 +15,6 @@ use crate::compile::Settings;
 use crate::node::overload::ConnectionPermit;
 use crate::node::ports::{self, Ports};
 use crate::node::process::Process;
-use crate::telemetry::log::Occasional;
 
 /// Gives other connections time to close when file descriptors have run out.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
@@ -48,7 +48,7 @@ pub(super) async fn run(
     queues: Vec<mpsc::Sender<Arrival>>,
     mut phase: watch::Receiver<Phase>,
 ) {
-    let complaints = Occasional::new();
+    let complaints = Throttle::new();
     for queue in queues.iter().cycle() {
         let accepted = tokio::select! {
             biased;

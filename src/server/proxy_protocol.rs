@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use ppp::{v1, v2};
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
+use tollgate_outbound::Throttle;
 
 use crate::routing::table::Table;
-use crate::telemetry::log::Occasional;
 
 /// Tells the versions apart, and is shorter than any header.
 const START: usize = 12;
@@ -19,7 +19,7 @@ pub(super) fn is_expected(table: &Table, peer: SocketAddr) -> bool {
 
 /// Reads no byte past the header. One that names no client, as a health check's, leaves `peer` the source.
 pub(super) async fn read_source(stream: &mut TcpStream, peer: SocketAddr) -> Option<SocketAddr> {
-    static COMPLAINTS: Occasional = Occasional::new();
+    static COMPLAINTS: Throttle = Throttle::new();
     let mut header = vec![0; START];
     stream.read_exact(&mut header).await.ok()?;
     let source = match header == v2::PROTOCOL_PREFIX {

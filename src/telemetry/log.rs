@@ -4,9 +4,8 @@ mod outlet;
 
 use std::fmt;
 use std::io::Write;
-use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use tollgate_config::Node;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Metadata, Subscriber};
@@ -94,24 +93,5 @@ where
         }
         let json = text.json().flatten_event(true).with_current_span(false).with_span_list(false);
         json.format_event(context, writer, event)
-    }
-}
-
-/// Keeps a line that each request could cause from flooding the log.
-#[derive(Default)]
-pub(crate) struct Occasional(Mutex<Option<Instant>>);
-
-impl Occasional {
-    pub(crate) const fn new() -> Self {
-        Self(Mutex::new(None))
-    }
-
-    pub(crate) fn is_due(&self) -> bool {
-        let mut last = self.0.lock();
-        let is_due = last.is_none_or(|last| last.elapsed() >= Duration::from_secs(10));
-        if is_due {
-            *last = Some(Instant::now());
-        }
-        is_due
     }
 }

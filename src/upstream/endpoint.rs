@@ -7,13 +7,13 @@ use std::{fmt, io};
 
 use http::{HeaderValue, Uri};
 use tokio::net::TcpStream;
+use tollgate_outbound::Throttle;
 
 use super::check::Check;
 use super::health::{Condition, Health};
 use super::idle_limit::IdleLimit;
 use super::name::Name;
 use crate::setting::NamedState;
-use crate::telemetry::log::Occasional;
 
 pub(crate) struct Endpoint {
     pub(super) secure: bool,
@@ -26,7 +26,7 @@ pub(crate) struct Endpoint {
     name: Arc<Name>,
     pub(super) health: Arc<Health>,
     pub(super) idle_limit: IdleLimit,
-    pub(super) complaints: Occasional,
+    pub(super) complaints: Throttle,
 }
 
 impl Endpoint {
@@ -50,7 +50,7 @@ impl Endpoint {
             name: Name::new(host, port),
             health: Arc::default(),
             idle_limit: IdleLimit::new(),
-            complaints: Occasional::new(),
+            complaints: Throttle::new(),
         }))
     }
 

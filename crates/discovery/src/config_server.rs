@@ -9,6 +9,7 @@ use http::StatusCode;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 use tollgate_config::{Node, Value};
+use tollgate_outbound::Backoff;
 
 use self::environment::Environment;
 use crate::documents::{Document, Format, State};
@@ -17,7 +18,7 @@ use crate::outage::Outage;
 use crate::server::{Server, basic_authorization, escaped};
 use crate::transport::Error;
 
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct ConfigServer {
@@ -114,7 +115,7 @@ impl ConfigServer {
                 if failures >= self.attempts && *state.borrow() == State::Starting {
                     state.send_replace(State::Unreachable);
                 }
-                let pause = RETRY_AFTER * (failures.saturating_sub(self.attempts) + 1).min(10);
+                let pause = BACKOFF.pause(failures.saturating_sub(self.attempts));
                 may_be_empty |= timeout(pause, asked.notified()).await.is_ok();
                 continue;
             };

@@ -13,6 +13,7 @@ use http::HeaderValue;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, timeout};
 use tollgate_config::Node;
+use tollgate_outbound::Backoff;
 
 use crate::catalog::{self, Instance, MAX_SERVICES, Services};
 use crate::keys::{self, Secret, flag, text};
@@ -26,7 +27,7 @@ const DOUBT: Duration = Duration::from_secs(60);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 /// The indexes say nothing of other datacenters, or of a changed token.
 const REFETCH_AFTER: Duration = Duration::from_secs(30);
-const RETRY_AFTER: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::steady(Duration::from_secs(5));
 const AT_ONCE: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -169,7 +170,8 @@ impl Consul {
         let fetching =
             stream::iter(names).map(|(lower, name)| async move { (name, self.fetch_service(&lower).await) });
         let answers: Answers = fetching.buffer_unordered(AT_ONCE).collect().await;
-        let life = if answers.iter().all(|answer| answer.1.is_ok()) { REFETCH_AFTER } else { RETRY_AFTER };
+        let life =
+            if answers.iter().all(|answer| answer.1.is_ok()) { REFETCH_AFTER } else { BACKOFF.pause(0) };
         *last = Some(Fetched { wanted: wanted.clone(), indexes, good_until: Instant::now() + life });
         Ok(Some(answers))
     }

@@ -6,6 +6,7 @@ use std::fmt;
 use std::time::Duration;
 
 use tollgate_config::{Node, Value};
+use tollgate_outbound::Backoff;
 
 use crate::catalog;
 use crate::keys::{self, flag};
@@ -16,7 +17,7 @@ use crate::transport::Error;
 
 /// Instances register again at their next heartbeat, 30 s apart, and show in the server's cache 30 s later.
 const DOUBT: Duration = Duration::from_secs(90);
-const RETRY_AFTER: Duration = Duration::from_secs(1);
+const BACKOFF: Backoff = Backoff::steady(Duration::from_secs(1));
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Eureka {
@@ -93,7 +94,7 @@ impl Eureka {
             failures = failures.saturating_add(1);
             if failures >= self.servers.len() {
                 feed.progress.send_replace(Progress::Idle);
-                tokio::time::sleep(RETRY_AFTER).await;
+                tokio::time::sleep(BACKOFF.pause(0)).await;
             }
         }
     }

@@ -16,6 +16,7 @@ use std::time::Duration;
 pub(crate) use config::follow_documents;
 pub(crate) use naming::Naming;
 use tollgate_config::{Node, Value};
+use tollgate_outbound::Backoff;
 use url::Url;
 
 use crate::keys::{Secret, flag, text};
@@ -101,8 +102,8 @@ impl Cluster {
 
 /// Waits between rounds of attempts; longer after a refusal, since wrong passwords can lock an account.
 async fn pause_after(error: &Error) {
-    let millis = if matches!(error, Error::Refused { code: 401 | 403, .. }) { 5000 } else { 500 };
-    tokio::time::sleep(Duration::from_millis(millis + fastrand::u64(..250))).await;
+    let millis = if matches!(error, Error::Refused { code: 401 | 403, .. }) { 6700 } else { 700 };
+    tokio::time::sleep(Backoff::steady(Duration::from_millis(millis)).pause(0)).await;
 }
 
 impl fmt::Display for Cluster {

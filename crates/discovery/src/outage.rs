@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use tollgate_outbound::Throttle;
+
 use crate::transport::{Address, Error};
 
 pub(crate) const REMIND_EVERY: Duration = Duration::from_secs(60);
@@ -10,19 +12,20 @@ pub(crate) const REMIND_EVERY: Duration = Duration::from_secs(60);
 pub(crate) struct Outage {
     server: &'static str,
     doubt: Duration,
-    reported: Option<Instant>,
+    is_ongoing: bool,
+    warnings: Throttle,
     ended: Option<Instant>,
 }
 
 impl Outage {
     /// A restarted server is empty until its clients come back, which takes at most `doubt`.
     pub(crate) fn new(server: &'static str, doubt: Duration) -> Self {
-        Self { server, doubt, reported: None, ended: None }
+        Self { server, doubt, is_ongoing: false, warnings: Throttle::every(REMIND_EVERY), ended: None }
     }
 
     pub(crate) fn failed(&mut self, address: &Address, error: &Error) {
-        if self.reported.is_none_or(|reported| reported.elapsed() > REMIND_EVERY) {
-            self.reported = Some(Instant::now());
+        self.is_ongoing = true;
+        if self.warnings.is_due() {
             tracing::warn!(
                 "cannot use {} at {address}: {error}; what it last said stays in force",
                 self.server
@@ -31,7 +34,8 @@ impl Outage {
     }
 
     pub(crate) fn answered(&mut self, address: &Address) {
-        if self.reported.take().is_some() {
+        if std::mem::take(&mut self.is_ongoing) {
+            self.warnings.reset();
             self.ended = Some(Instant::now());
             tracing::info!("{} at {address} answers", self.server);
         }
@@ -39,6 +43,6 @@ impl Outage {
 
     /// Whether "there is none" may only mean that the server has forgotten.
     pub(crate) fn doubts_absence(&self) -> bool {
-        self.reported.is_some() || self.ended.is_some_and(|ended| ended.elapsed() < self.doubt)
+        self.is_ongoing || self.ended.is_some_and(|ended| ended.elapsed() < self.doubt)
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::{self, Read};
 use std::net::IpAddr;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,11 +11,9 @@ use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, HOST};
 use http::{HeaderMap, StatusCode, request};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
+use tollgate_outbound::{TlsClient, Trust};
 use url::Url;
 
 /// The largest answer, packed or unpacked. A Eureka of 10,000 instances sends about 10 MB.
@@ -70,7 +68,7 @@ impl Address {
     }
 
     /// The stream, and this machine's address on it.
-    pub(crate) async fn connect(&self, protocol: &[u8]) -> io::Result<(Box<dyn Stream>, IpAddr)> {
+    pub(crate) async fn connect(&self, is_http2: bool) -> io::Result<(Box<dyn Stream>, IpAddr)> {
         let host = self.host.trim_matches(['[', ']']);
         let stream = TcpStream::connect((host, self.port)).await?;
         stream.set_nodelay(true)?;
@@ -78,8 +76,10 @@ impl Address {
         if !self.tls {
             return Ok((Box::new(stream), local));
         }
-        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        Ok((Box::new(connector(protocol)?.connect(name, stream).await?), local))
+        static CLIENT: LazyLock<Result<TlsClient, String>> =
+            LazyLock::new(|| TlsClient::new(Trust::System, None).map_err(|why| why.to_string()));
+        let client = CLIENT.as_ref().map_err(|why| io::Error::other(why.clone()))?;
+        Ok((Box::new(client.connect(host, stream, is_http2).await?), local))
     }
 
     /// One request on a connection of its own. Any status but 200 is an error.
@@ -104,7 +104,7 @@ impl Address {
     }
 
     async fn exchange(&self, request: http::Request<Full<Bytes>>) -> Result<(HeaderMap, Bytes), Error> {
-        let (stream, _) = self.connect(b"http/1.1").await?;
+        let (stream, _) = self.connect(false).await?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let mut driver = tokio::task::JoinSet::new();
         driver.spawn(connection);
@@ -120,21 +120,4 @@ impl Address {
         flate2::read::GzDecoder::new(&body[..]).take(MAX_ANSWER as u64).read_to_end(&mut unpacked)?;
         Ok((head.headers, unpacked.into()))
     }
-}
-
-fn connector(protocol: &[u8]) -> io::Result<TlsConnector> {
-    static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        Arc::new(roots)
-    });
-    #[allow(deprecated, reason = "the other provider takes minutes to build")]
-    let provider = rustls::crypto::ring::default_provider();
-    let mut config = ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .map_err(io::Error::other)?
-        .with_root_certificates(ROOTS.clone())
-        .with_no_client_auth();
-    config.alpn_protocols = vec![protocol.to_owned()];
-    Ok(Arc::new(config).into())
 }

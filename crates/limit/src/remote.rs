@@ -39,7 +39,7 @@ pub(crate) use fault::Fault;
 use fleet::Fleet;
 pub(crate) use fleet::{NODES_LIMIT, lease_of};
 use health::Health;
-pub(crate) use health::Occasional;
+pub(crate) use health::LOG_INTERVAL;
 use journal::{Journal, JournalEntry};
 use lane::Lane;
 use lease::Leases;

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tollgate_outbound::Throttle;
 
-use crate::telemetry::log::Occasional;
 use crate::telemetry::stats::PerThread;
 
 /// The most bytes that wait for each worker. Lines beyond that are dropped and counted.
@@ -22,7 +22,7 @@ pub(super) struct Spool {
     waiting: PerThread<Vec<u8>>,
     outlet: Mutex<Outlet>,
     pub(super) dropped: AtomicU64,
-    complaints: Occasional,
+    complaints: Throttle,
 }
 
 enum Outlet {
@@ -56,7 +56,7 @@ impl Spool {
             waiting: PerThread::default(),
             outlet: Mutex::new(outlet),
             dropped: AtomicU64::new(0),
-            complaints: Occasional::new(),
+            complaints: Throttle::new(),
         });
         let weak = Arc::downgrade(&spool);
         std::thread::Builder::new().name("tollgate-access".into()).spawn(move || {

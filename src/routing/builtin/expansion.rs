@@ -7,7 +7,7 @@ use percent_encoding::{AsciiSet, percent_encode};
 use tollgate_config::Value;
 
 use super::Scope;
-use crate::key::{Hole, Source};
+use crate::key::{Hole, Quotes, Source, Token, scan};
 use crate::message::{Failure, Request, bytes_of, header_value};
 
 pub(super) struct Expansion {
@@ -23,18 +23,12 @@ enum Piece {
 
 impl Expansion {
     pub(super) fn read(value: &Value<'_>, scope: &Scope<'_, '_>) -> Self {
-        let mut chunks = value.text().split('{');
-        let mut pieces = vec![Piece::Text(chunks.next().unwrap_or_default().into())];
-        for chunk in chunks {
-            match chunk
-                .split_once('}')
-                .and_then(|(inside, after)| Some((Self::hole(inside, value, scope)?, after)))
-            {
-                Some((hole, after)) => pieces.extend([hole, Piece::Text(after.into())]),
-                None => pieces.push(Piece::Text(format!("{{{chunk}"))),
-            }
-        }
-        Self { pieces, route: scope.route_id.into() }
+        let tokens = scan(value.text(), Quotes::AreText, |inside| Self::hole(inside, value, scope));
+        let pieces = tokens.into_iter().map(|token| match token {
+            Token::Text(text) => Piece::Text(text.into()),
+            Token::Hole(hole) => hole,
+        });
+        Self { pieces: pieces.collect(), route: scope.route_id.into() }
     }
 
     fn hole(inside: &str, value: &Value<'_>, scope: &Scope<'_, '_>) -> Option<Piece> {

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use http::StatusCode;
 use tollgate_config::{Call, Value};
 use tollgate_limit::RedisReply;
+use tollgate_outbound::Throttle;
 
 use super::{Built, Scope};
 use crate::filter::{Filter, FilterStep, Next};
@@ -14,7 +15,6 @@ use crate::key::{Part, Template};
 use crate::memo::{Memo, MemoKey};
 use crate::message::{Failure, Found, Request, Response, Stop, bytes_of, empty_response};
 use crate::redis::{Redis, prefix};
-use crate::telemetry::log::Occasional;
 
 const MAX_VALUE: usize = 256 << 10;
 const SPRINGS_BUCKETS: &str = "request_rate_limiter.";
@@ -117,7 +117,7 @@ impl RedisLookup {
     }
 
     fn complain(&self, why: &str) -> Failure {
-        static COMPLAINTS: Occasional = Occasional::new();
+        static COMPLAINTS: Throttle = Throttle::new();
         if COMPLAINTS.is_due() {
             tracing::warn!("the lookup {} answers 503: {why}", self.name);
         }

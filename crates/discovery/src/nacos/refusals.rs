@@ -5,13 +5,14 @@ use std::fmt;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tollgate_outbound::{Backoff, Throttle};
 
 use super::session::UNREGISTERED;
 use crate::outage::REMIND_EVERY;
 use crate::transport::Error;
 
 const LEAST_WAIT: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(LEAST_WAIT, Duration::from_secs(30));
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Subject {
@@ -35,7 +36,7 @@ impl fmt::Display for Subject {
 struct Refusal {
     code: i64,
     message: String,
-    since: Instant,
+    retries: u32,
     due: Instant,
 }
 
@@ -43,12 +44,12 @@ struct Refusal {
 pub(super) struct Refusals {
     server: &'static str,
     standing: BTreeMap<Subject, Refusal>,
-    reported: Instant,
+    warnings: Throttle,
 }
 
 impl Refusals {
     pub(super) fn new(server: &'static str) -> Self {
-        Self { server, standing: BTreeMap::new(), reported: Instant::now() }
+        Self { server, standing: BTreeMap::new(), warnings: Throttle::every(REMIND_EVERY) }
     }
 
     /// `None` if the request was refused. An error is the connection's.
@@ -73,10 +74,11 @@ impl Refusals {
     }
 
     fn refused(&mut self, subject: Subject, code: i64, message: String) {
-        let now = Instant::now();
-        let earlier = self.standing.remove(&subject).map(|refusal| refusal.since);
-        if earlier.is_none() || self.reported.elapsed() > REMIND_EVERY {
-            self.reported = now;
+        let retries = self.standing.remove(&subject).map_or(0, |refusal| refusal.retries.saturating_add(1));
+        if retries == 0 {
+            self.warnings.reset();
+        }
+        if self.warnings.is_due() {
             tracing::warn!(
                 "{} refuses {subject} with code {code}: {message}; it is retried, and what was last known \
                  of it stays in force (refused in all: {})",
@@ -84,10 +86,8 @@ impl Refusals {
                 self.standing.len() + 1,
             );
         }
-        let since = earlier.unwrap_or(now);
-        // Waiting as long as it has lasted doubles the wait each time.
-        let due = now + since.elapsed().clamp(LEAST_WAIT, LONGEST_WAIT);
-        self.standing.insert(subject, Refusal { code, message, since, due });
+        let due = Instant::now() + BACKOFF.pause(retries);
+        self.standing.insert(subject, Refusal { code, message, retries, due });
     }
 
     pub(super) fn may_ask(&self, subject: &Subject) -> bool {

@@ -35,7 +35,7 @@ pub(super) struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub(super) async fn connect(cluster: &'a Cluster, member: Member) -> Result<Self, Error> {
-        let (stream, client_ip) = timeout(cluster.timeout, member.grpc.connect(b"h2")).await??;
+        let (stream, client_ip) = timeout(cluster.timeout, member.grpc.connect(true)).await??;
         let mut builder = h2::client::Builder::new();
         // Pushes that wait to be read must leave room for the answer to a call.
         builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(4 * STREAM_WINDOW);

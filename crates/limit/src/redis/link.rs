@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use redis::{ErrorKind, ServerErrorKind};
 use tokio::time::{sleep, timeout};
+use tollgate_outbound::Throttle;
 
 use super::RedisOptions;
 use super::connection::{Connection, SendError};
@@ -18,7 +19,7 @@ use super::probe::probe;
 use super::router::{MAX_REDIRECTIONS, Router};
 use super::script::Request;
 use crate::claim::Bucket;
-use crate::remote::{Call, Failure, Fault, Occasional, Reply, Transport};
+use crate::remote::{Call, Failure, Fault, LOG_INTERVAL, Reply, Transport};
 use crate::{Batching, Clock, StoreError};
 
 const TRY_AGAIN_PAUSE: Duration = Duration::from_millis(5);
@@ -38,7 +39,7 @@ struct Settings {
     timeout: Duration,
     /// Set in tests, which tell Redis the time.
     clock: Option<Arc<dyn Clock>>,
-    script_loss: Occasional,
+    script_loss: Throttle,
 }
 
 impl Link {
@@ -49,7 +50,7 @@ impl Link {
             _ => Batching::PerServer,
         };
         let (keys, timeout) = (Keys::new(&options.prefix), options.tuning.timeout);
-        let settings = Settings { keys, wanted, timeout, clock, script_loss: Occasional::default() };
+        let settings = Settings { keys, wanted, timeout, clock, script_loss: Throttle::every(LOG_INTERVAL) };
         Ok(Self { settings: Arc::new(settings), router: Router::new(options)?, batching: Mutex::default() })
     }
 

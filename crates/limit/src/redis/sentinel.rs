@@ -9,11 +9,13 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
+use tollgate_outbound::Backoff;
 
 use super::dial::Dialler;
 use super::options::{Address, Topology};
 
 const ASK_EVERY: Duration = Duration::from_millis(250);
+const BACKOFF: Backoff = Backoff::steady(Duration::from_millis(500));
 /// A Sentinel that has been silent for this long has no say.
 const VOTE_LIFE: Duration = Duration::from_millis(750);
 
@@ -65,7 +67,7 @@ async fn keep_asking(
                 sleep(ASK_EVERY).await;
             }
         }
-        sleep(2 * ASK_EVERY).await;
+        sleep(BACKOFF.pause(0)).await;
     }
 }
 

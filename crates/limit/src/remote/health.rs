@@ -12,7 +12,7 @@ use super::units::LaneId;
 use crate::FaultKind;
 
 /// A fault that lasts is logged this often.
-const LOG_INTERVAL: Duration = Duration::from_secs(30);
+pub(crate) const LOG_INTERVAL: Duration = Duration::from_secs(30);
 /// A recovery is logged once it has lasted this long, which bounds what a flapping Redis adds to the log.
 const CALM: Duration = Duration::from_secs(1);
 
@@ -33,21 +33,6 @@ struct State {
     calm_since: Option<Instant>,
     /// The faults logged since the last recovery was.
     logged: Vec<(FaultKind, Instant)>,
-}
-
-/// Lets a line into the log at most once in [`LOG_INTERVAL`].
-#[derive(Default)]
-pub(crate) struct Occasional(Mutex<Option<Instant>>);
-
-impl Occasional {
-    pub(crate) fn is_due(&self) -> bool {
-        let mut last = self.0.lock();
-        let is_due = last.is_none_or(|last| last.elapsed() >= LOG_INTERVAL);
-        if is_due {
-            *last = Some(Instant::now());
-        }
-        is_due
-    }
 }
 
 impl Health {

@@ -7,8 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
+use tollgate_outbound::Throttle;
 
-use super::Occasional;
+use super::LOG_INTERVAL;
 use super::units::{CallId, LaneId, RedisTime};
 use crate::claim::Bucket;
 use crate::memory::{ByFingerprint, Fingerprint};
@@ -23,7 +24,7 @@ pub(super) struct Journal {
     /// The number of entries, so that a lookup in an empty journal takes no lock.
     entries: AtomicUsize,
     dropped: AtomicU64,
-    warning: Occasional,
+    warning: Throttle,
 }
 
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl Default for Journal {
             parts,
             entries: AtomicUsize::new(0),
             dropped: AtomicU64::new(0),
-            warning: Occasional::default(),
+            warning: Throttle::every(LOG_INTERVAL),
         }
     }
 }
