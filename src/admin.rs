@@ -2,6 +2,7 @@
 //! `decide` and `settle`.
 
 pub(crate) mod actuator;
+mod changes;
 mod dashboard;
 mod decide;
 mod fleet;
@@ -9,8 +10,11 @@ mod guard;
 mod handover;
 mod keys;
 mod listener;
+mod names;
+mod openapi;
 mod overrides;
 mod overview;
+mod probes;
 mod problem;
 mod settings;
 mod settle;
@@ -30,8 +34,9 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use jiff::Timestamp;
-use serde_json::json;
+use serde::Deserialize;
 use tokio::runtime::Handle;
+use utoipa::IntoParams;
 
 pub(crate) use self::guard::Tokens;
 use self::handover::Handover;
@@ -44,8 +49,24 @@ use crate::telemetry::stats::exposition::METRICS_TYPE;
 
 const MAX_BODY: usize = 64 << 10;
 
-type Node = State<Arc<Process>>;
-type Answer = Result<Json<serde_json::Value>, Problem>;
+type ProcessState = State<Arc<Process>>;
+type Answer<T> = Result<Json<T>, Problem>;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct LimitPath {
+    /// A named limit, or the id of a route with a RequestRateLimiter.
+    name: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct KeyPath {
+    /// A named limit, or the id of a route with a RequestRateLimiter.
+    name: String,
+    /// What the limit's key template gives.
+    key: String,
+}
 
 fn find_limit(process: &Process, name: &str) -> Result<Arc<RequestLimit>, Problem> {
     let found = process.table.load().limits.iter().find(|limit| limit.policy.name == name).cloned();
@@ -64,7 +85,7 @@ fn timestamp(micros: u64) -> Option<Timestamp> {
     Timestamp::from_microsecond(micros.try_into().ok()?).ok()
 }
 
-/// Serves until the current runtime ends, and returns where.
+/// Serves the admin port until the current runtime ends, and returns the address that it listens on.
 pub(crate) fn serve(
     settings: &AdminSettings,
     process: &Arc<Process>,
@@ -75,16 +96,15 @@ pub(crate) fn serve(
 }
 
 fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
-    let description = ([(CONTENT_TYPE, "application/json")], include_str!("admin/openapi.json"));
     Router::new()
         .route("/metrics", get(metrics))
-        .route("/openapi.json", get(description))
+        .route("/openapi.json", get(openapi::document))
         .route("/api/status", get(overview::status))
         .route("/api/routes", get(overview::routes))
         .route("/api/limits", get(fleet::limits))
         .route("/api/fleet", get(fleet::fleet))
         .route("/api/overrides", get(overrides::list))
-        .route("/api/changes", get(overrides::changes))
+        .route("/api/changes", get(changes::list))
         .route("/api/limits/{name}/override", put(overrides::set_for_limit).delete(overrides::undo_for_limit))
         .route("/api/limits/{name}/usage", get(usage::read))
         .route(
@@ -96,36 +116,15 @@ fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
         .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them"))
         .layer(from_fn_with_state(settings.tokens, guard::require_token))
         .merge(dashboard::router())
-        .route("/healthz", get(liveness))
-        .route("/readyz", get(readiness))
+        .route("/healthz", get(probes::liveness))
+        .route("/readyz", get(probes::readiness))
         .layer(DefaultBodyLimit::max(MAX_BODY))
-        .layer(from_fn_with_state(settings.tokens.admin, guard::screen))
+        .layer(from_fn_with_state(settings.tokens.admin, guard::require_trusted_origin))
         .with_state(process)
 }
 
-async fn metrics(State(process): Node) -> impl IntoResponse {
+/// Prometheus metrics
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "The text format.", body = String)))]
+async fn metrics(State(process): ProcessState) -> impl IntoResponse {
     ([(CONTENT_TYPE, METRICS_TYPE)], render_metrics(&process))
-}
-
-/// Up whatever the store does: a restart would cure nothing, and every node would go at once.
-async fn liveness(State(process): Node) -> impl IntoResponse {
-    probe(&process, false)
-}
-
-async fn readiness(State(process): Node) -> impl IntoResponse {
-    probe(&process, process.is_draining())
-}
-
-fn probe(process: &Process, is_draining: bool) -> (StatusCode, Json<serde_json::Value>) {
-    let store = overview::store_health(process);
-    let (code, document) = match process.liveness.problem() {
-        Some(why) => {
-            (StatusCode::SERVICE_UNAVAILABLE, json!({"status": "down", "reason": why, "store": store}))
-        }
-        None if is_draining => {
-            (StatusCode::SERVICE_UNAVAILABLE, json!({"status": "draining", "store": store}))
-        }
-        None => (StatusCode::OK, json!({"status": "up", "store": store})),
-    };
-    (code, Json(document))
 }

@@ -15,7 +15,7 @@ const FILES: [(&str, &str, &str); 19] = [
     ("/assets/api.js", SCRIPT, include_str!("dashboard/api.js")),
     ("/assets/card.js", SCRIPT, include_str!("dashboard/card.js")),
     ("/assets/change.js", SCRIPT, include_str!("dashboard/change.js")),
-    ("/assets/desk.js", SCRIPT, include_str!("dashboard/desk.js")),
+    ("/assets/customer.js", SCRIPT, include_str!("dashboard/customer.js")),
     ("/assets/dom.js", SCRIPT, include_str!("dashboard/dom.js")),
     ("/assets/health.js", SCRIPT, include_str!("dashboard/health.js")),
     ("/assets/history.js", SCRIPT, include_str!("dashboard/history.js")),

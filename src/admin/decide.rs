@@ -6,48 +6,95 @@ use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 use tokio::sync::RwLockReadGuard;
 use tollgate_limit::StoreError;
+use utoipa::ToSchema;
 
-use super::{Answer, Node, Problem, find_limit, milliseconds};
+use super::{Answer, Problem, ProcessState, find_limit, milliseconds, names};
 use crate::fleet::Item;
 use crate::limit::{self, Charge, Outcome, Queueing, Stated, StatedCost};
 use crate::node::process::Process;
 
 const MAX_CLAIMS: usize = 32;
-const LONGEST_ON_RECEIPT: usize = 512;
-/// Under the time that the admin port gives a request, and that a drain waits for one.
+const MAX_RECEIPT_FIELD: usize = 512;
+/// A wait in a queue has to end before the admin port's request timeout, and before a drain gives up.
 const MAX_WAIT_MS: u64 = 20_000;
 
-/// One claim's fields, or a list of claims.
-#[derive(Deserialize)]
+/// Either one claim's fields, or claims.
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Question {
+pub(super) struct DecisionRequest {
     limit: Option<String>,
+    /// Needed unless the limit has one bucket for all.
     key: Option<String>,
+    /// The limit's own cost, or 1, unless given.
     cost: Option<u64>,
     plan: Option<String>,
+    /// Whose share it spends, under fair-by.
     tenant: Option<String>,
+    #[schema(min_items = 1, max_items = 32)]
     claims: Option<Vec<Claim>>,
+    /// How long it may queue.
+    #[schema(maximum = 20000)]
     max_wait_ms: Option<u64>,
     #[serde(default)]
+    #[schema(default = false)]
     receipt: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Claim {
     limit: String,
+    /// Needed unless the limit has one bucket for all.
     key: Option<String>,
+    /// The limit's own cost, or 1, unless given.
     cost: Option<u64>,
     plan: Option<String>,
+    /// Whose share it spends, under fair-by.
     tenant: Option<String>,
 }
 
-pub(super) async fn decide(State(process): Node, question: Result<Json<Question>, JsonRejection>) -> Answer {
-    let Json(Question { limit, key, cost, plan, tenant, claims, max_wait_ms, receipt }) = question?;
+// A field with two `Option`s is left out if the outer is `None`, and null if the inner is.
+#[derive(Default, Serialize, ToSchema)]
+pub(super) struct Decision {
+    allowed: bool,
+    /// Of one claim. Null if nothing was counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
+    remaining: Option<Option<u64>>,
+    /// 0 if allowed; null if waiting cannot help.
+    #[schema(required)]
+    retry_after_ms: Option<u64>,
+    /// Of one claim. Void if another was refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = names::Outcome)]
+    outcome: Option<&'static str>,
+    /// If claims were given.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(no_recursion)]
+    claims: Vec<Decision>,
+    /// If max_wait_ms was given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    waited_ms: Option<u64>,
+    /// If it was asked for. Null on a refusal, and while Redis is away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
+    receipt: Option<Option<String>>,
+}
+
+/// Charge a bucket for work that does not pass through the gateway
+#[utoipa::path(
+    post, path = "/api/decide", request_body = DecisionRequest,
+    responses((status = 200, description = "The decision, also when it is a refusal.", body = Decision)),
+)]
+pub(super) async fn decide(
+    State(process): ProcessState,
+    request: Result<Json<DecisionRequest>, JsonRejection>,
+) -> Answer<Decision> {
+    let Json(DecisionRequest { limit, key, cost, plan, tenant, claims, max_wait_ms, receipt }) = request?;
     let is_list = claims.is_some();
     let claims = match (limit, claims) {
         (Some(limit), None) => vec![Claim { limit, key, cost, plan, tenant }],
@@ -63,11 +110,11 @@ pub(super) async fn decide(State(process): Node, question: Result<Json<Question>
         return Err(Problem::bad_request(format!("max_wait_ms is at most {MAX_WAIT_MS}")));
     }
     let is_long = |claim: &Claim| {
-        [&claim.key, &claim.plan, &claim.tenant].into_iter().flatten().any(|it| it.len() > LONGEST_ON_RECEIPT)
+        [&claim.key, &claim.plan, &claim.tenant].into_iter().flatten().any(|it| it.len() > MAX_RECEIPT_FIELD)
     };
     if receipt && claims.iter().any(is_long) {
         return Err(Problem::bad_request(format!(
-            "a key, plan or tenant on a receipt has at most {LONGEST_ON_RECEIPT} bytes"
+            "a key, plan or tenant on a receipt has at most {MAX_RECEIPT_FIELD} bytes"
         )));
     }
     let _in_flight = begin_decision(&process)?;
@@ -80,15 +127,16 @@ pub(super) async fn decide(State(process): Node, question: Result<Json<Question>
     }
     let mut answer = if is_list { describe_all(&charges, is_allowed) } else { describe(&charges[0]) };
     if max_wait_ms.is_some() {
-        answer["waited_ms"] = charges.iter().map(|charge| milliseconds(charge.outcome.wait())).max().into();
+        answer.waited_ms = charges.iter().map(|charge| milliseconds(charge.outcome.wait())).max();
     }
     if receipt {
-        answer["receipt"] = if is_allowed { issue(&process, claims, &charges).await } else { None }.into();
+        answer.receipt =
+            Some(if is_allowed { issue_receipt(&process, claims, &charges).await } else { None });
     }
     Ok(Json(answer))
 }
 
-/// A drain waits until what it gives is dropped.
+/// Marks a decision as in flight. A drain waits until the guard is dropped.
 pub(super) fn begin_decision(process: &Process) -> Result<RwLockReadGuard<'_, ()>, Problem> {
     process
         .deciding
@@ -117,23 +165,24 @@ impl Claim {
     }
 }
 
-/// `None` if waiting cannot help.
+/// How long until a retry could pass, or `None` if waiting cannot help.
 fn retry_after_ms(charge: &Charge) -> Option<u64> {
     if charge.outcome == Outcome::Refused { charge.retry_after().map(milliseconds) } else { Some(0) }
 }
 
-fn describe(charge: &Charge) -> Value {
+fn describe(charge: &Charge) -> Decision {
     let is_counted = !matches!(charge.outcome, Outcome::Exempt | Outcome::Void | Outcome::Unavailable);
     let remaining = charge.decision().filter(|_| is_counted).map(|it| it.remaining);
-    json!({
-        "allowed": !charge.outcome.stops(),
-        "remaining": remaining.or(charge.is_blocked().then_some(0)),
-        "retry_after_ms": retry_after_ms(charge),
-        "outcome": charge.outcome.name(),
-    })
+    Decision {
+        allowed: !charge.outcome.stops(),
+        remaining: Some(remaining.or(charge.is_blocked().then_some(0))),
+        retry_after_ms: retry_after_ms(charge),
+        outcome: Some(charge.outcome.name()),
+        ..Decision::default()
+    }
 }
 
-fn describe_all(charges: &[Charge], is_allowed: bool) -> Value {
+fn describe_all(charges: &[Charge], is_allowed: bool) -> Decision {
     // Claims on one bucket may each fit, and never fit together.
     let is_hopeless = |charge: &Charge| {
         let same =
@@ -143,11 +192,12 @@ fn describe_all(charges: &[Charge], is_allowed: bool) -> Value {
     };
     let wait = charges.iter().try_fold(0, |longest, charge| Some(retry_after_ms(charge)?.max(longest)));
     let wait = wait.filter(|_| !charges.iter().any(is_hopeless));
-    json!({"allowed": is_allowed, "retry_after_ms": wait, "claims": Vec::from_iter(charges.iter().map(describe))})
+    let claims = charges.iter().map(describe).collect();
+    Decision { allowed: is_allowed, retry_after_ms: wait, claims, ..Decision::default() }
 }
 
-/// A claim that states its cost gives an estimate. The others are settled only if none does.
-async fn issue(process: &Process, claims: Vec<Claim>, charges: &[Charge]) -> Option<String> {
+/// Issues a receipt for the claims that state a cost, which is their estimate, or for all if none does.
+async fn issue_receipt(process: &Process, claims: Vec<Claim>, charges: &[Charge]) -> Option<String> {
     if process.store.status().fault_kind.is_some() {
         return None;
     }

@@ -6,57 +6,149 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use indexmap::IndexMap;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, Node, hundredths};
+use super::{Answer, ProcessState, hundredths, names};
 use crate::fleet::{Counts, Report};
 use crate::key::Template;
-use crate::limit::LimitId;
-use crate::limit::{Outcome, RequestLimit};
+use crate::limit::{LimitId, Outcome, RequestLimit};
 use crate::node::process::Process;
 
-#[derive(Deserialize)]
-pub(super) struct Selection {
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct FleetQuery {
+    /// Gives only this node's counts.
     node: Option<String>,
 }
 
-pub(super) async fn limits(State(process): Node) -> Json<Value> {
-    Json(json!({"scope": "node", "limits": sum(&process, [process.fleet.report()].iter())}))
+#[derive(Serialize, ToSchema)]
+pub(super) struct LimitList {
+    /// Always `node`.
+    scope: CountScope,
+    limits: Vec<Limit>,
 }
 
-/// Without Redis it still answers, for this node, since that is when an operator looks.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Fleet {
+    scope: CountScope,
+    /// Why the other nodes are missing.
+    #[schema(required)]
+    fault: Option<String>,
+    nodes: Vec<Node>,
+    limits: Vec<Limit>,
+}
+
+/// Whether counts are summed over the fleet, or are one node's.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum CountScope {
+    Fleet,
+    Node,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Node {
+    name: String,
+    version: String,
+    /// A digest.
+    configuration: String,
+    #[schema(format = DateTime)]
+    started: String,
+    /// Whether no majority runs its configuration.
+    stands_out: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Limit {
+    name: String,
+    description: String,
+    plans: Vec<String>,
+    /// Since the node started.
+    #[schema(value_type = names::OutcomeCounts)]
+    counts: IndexMap<&'static str, u64>,
+    /// The keys most often over the limit in the last five to ten minutes.
+    most_refused: Vec<RefusedKey>,
+    /// By outcome, over the last second, without those that are 0.
+    per_second: IndexMap<String, f64>,
+    /// Null if only other nodes have the limit.
+    #[schema(required, value_type = Option<names::OverLimit>)]
+    over_limit: Option<&'static str>,
+    counts_slots: bool,
+    counts_bytes: bool,
+    /// What every request costs; null if it varies.
+    #[schema(required)]
+    cost: Option<u64>,
+    /// What a key looks like.
+    key_forms: Vec<String>,
+    /// The one key of a limit that all its requests share.
+    #[schema(required)]
+    shared_key: Option<String>,
+    keeps_use: bool,
+    /// Under fair-by: the tenants that got most in the last 5 to 10 s, with their parts of the whole.
+    shares: Vec<TenantShare>,
+    /// What `concurrency: auto` allows now, summed over the nodes.
+    #[schema(required)]
+    slots: Option<u64>,
+    /// Of a warm-up with one bucket, from 0 (cold) to 1.
+    #[schema(required)]
+    warmth: Option<f64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct RefusedKey {
+    key: String,
+    /// A lower bound.
+    count: u64,
+    truncated: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TenantShare {
+    tenant: String,
+    share: f64,
+}
+
+/// The limits, their counts and their most refused keys
+#[utoipa::path(get, path = "/api/limits", responses((status = 200, description = "Every limit.", body = LimitList)))]
+pub(super) async fn limits(State(process): ProcessState) -> Json<LimitList> {
+    Json(LimitList { scope: CountScope::Node, limits: sum(&process, [process.fleet.report()].iter()) })
+}
+
+/// The nodes, and their counts summed
+#[utoipa::path(
+    get, path = "/api/fleet", params(FleetQuery),
+    responses((status = 200, description = "Without Redis it covers this node only.", body = Fleet)),
+)]
 pub(super) async fn fleet(
-    State(process): Node,
-    selection: Result<Query<Selection>, QueryRejection>,
-) -> Answer {
-    let (Query(Selection { node }), fleet) = (selection?, &process.fleet);
+    State(process): ProcessState,
+    query: Result<Query<FleetQuery>, QueryRejection>,
+) -> Answer<Fleet> {
+    let (Query(FleetQuery { node }), fleet) = (query?, &process.fleet);
+    // An outage of Redis is when an operator looks, so this node still answers for itself.
     let (reports, fault) = match fleet.reports().await {
         Ok(reports) => (reports, None),
         Err(why) => (vec![fleet.report()], Some(why.to_string())),
     };
     let peers =
         |report: &Report| reports.iter().filter(|other| other.configuration == report.configuration).count();
-    let nodes = reports.iter().map(|report| {
-        json!({
-            "name": report.name,
-            "version": report.version,
-            "configuration": report.configuration,
-            "started": format!("{:.0}", report.started),
-            "stands_out": 2 * peers(report) <= reports.len(),
-        })
+    let nodes = reports.iter().map(|report| Node {
+        name: report.name.clone(),
+        version: report.version.clone(),
+        configuration: report.configuration.clone(),
+        started: format!("{:.0}", report.started),
+        stands_out: 2 * peers(report) <= reports.len(),
     });
     let chosen = reports.iter().filter(|report| node.as_ref().is_none_or(|name| *name == report.name));
-    Ok(Json(json!({
-        "scope": if fault.is_some() || node.is_some() { "node" } else { "fleet" },
-        "fault": fault,
-        "nodes": Value::from_iter(nodes),
-        "old_nodes": fleet.old_nodes(),
-        "limits": sum(&process, chosen),
-    })))
+    Ok(Json(Fleet {
+        scope: if fault.is_some() || node.is_some() { CountScope::Node } else { CountScope::Fleet },
+        fault,
+        nodes: nodes.collect(),
+        limits: sum(&process, chosen),
+    }))
 }
 
-fn sum<'r>(process: &Process, reports: impl Iterator<Item = &'r Report>) -> Value {
+fn sum<'r>(process: &Process, reports: impl Iterator<Item = &'r Report>) -> Vec<Limit> {
     let table = process.table.load();
     let own =
         table.limits.iter().map(|limit| (limit.policy.name.as_str(), (Some(&**limit), Counts::default())));
@@ -69,34 +161,32 @@ fn sum<'r>(process: &Process, reports: impl Iterator<Item = &'r Report>) -> Valu
     limits.iter().map(|(name, (limit, counts))| describe(name, *limit, counts, &routed)).collect()
 }
 
-/// `limit` is `None` if only other nodes have it.
-fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &HashSet<LimitId>) -> Value {
+/// Describes a limit with its counts. One that only other nodes have comes without a `limit`.
+fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &HashSet<LimitId>) -> Limit {
     let policy = limit.map(RequestLimit::policy_in_force);
-    let keys = counts
-        .most_refused()
-        .iter()
-        .map(|(key, count, is_cut)| json!({"key": key, "count": count, "truncated": is_cut}));
-    let shares = counts.largest_shares().iter().map(|(tenant, tokens, _)| {
-        json!({"tenant": tenant, "share": hundredths(*tokens as f64 / counts.shared.max(1) as f64)})
+    let keys = counts.most_refused().iter().cloned();
+    let shares = counts.largest_shares().iter().map(|(tenant, tokens, _)| TenantShare {
+        tenant: tenant.clone(),
+        share: hundredths(*tokens as f64 / counts.shared.max(1) as f64),
     });
     let forms = limit.into_iter().flat_map(|limit| limit.key.templates()).map(Template::form);
-    json!({
-        "name": name,
-        "description": policy.as_ref().map_or("only other nodes have this limit", |policy| &policy.description),
-        "plans": Value::from_iter(policy.iter().flat_map(|policy| policy.plan_names())),
-        "counts": Value::from_iter(Outcome::NAMES.map(|name| (name, counts.totals.get(name).copied().unwrap_or(0)))),
-        "most_refused": Value::from_iter(keys),
-        "per_second": counts.per_second,
-        "over_limit": policy.as_ref().map(|policy| policy.over_limit().name()),
-        "counts_slots": policy.as_ref().is_some_and(|policy| policy.counts_slots()),
-        "counts_bytes": policy.as_ref().is_some_and(|policy| policy.definition.paces().is_some()),
-        "cost": limit.and_then(|limit| limit.definition.constant_cost()),
-        "key_forms": Value::from_iter(forms),
-        // With no route, `decide` may give it keys all the same.
-        "shared_key": limit.filter(|limit| routed.contains(&limit.policy.id)).and_then(RequestLimit::sole_key),
-        "keeps_use": limit.is_some_and(|limit| limit.definition.usage.is_kept()),
-        "shares": Value::from_iter(shares),
-        "slots": counts.slots,
-        "warmth": counts.warmth.map(hundredths),
-    })
+    Limit {
+        name: name.into(),
+        description: policy.as_ref().map_or("only other nodes have this limit", |it| &it.description).into(),
+        plans: policy.iter().flat_map(|policy| policy.plan_names()).map(Into::into).collect(),
+        counts: Outcome::NAMES.map(|name| (name, counts.totals.get(name).copied().unwrap_or(0))).into(),
+        most_refused: keys.map(|(key, count, truncated)| RefusedKey { key, count, truncated }).collect(),
+        per_second: counts.per_second.iter().map(|(outcome, rate)| (outcome.to_string(), *rate)).collect(),
+        over_limit: policy.as_ref().map(|policy| policy.over_limit().name()),
+        counts_slots: policy.as_ref().is_some_and(|policy| policy.counts_slots()),
+        counts_bytes: policy.as_ref().is_some_and(|policy| policy.definition.paces().is_some()),
+        cost: limit.and_then(|limit| limit.definition.constant_cost()),
+        key_forms: forms.collect(),
+        // A limit that no route uses may get any key from `/api/decide`.
+        shared_key: limit.filter(|limit| routed.contains(&limit.policy.id)).and_then(RequestLimit::sole_key),
+        keeps_use: limit.is_some_and(|limit| limit.definition.usage.is_kept()),
+        shares: shares.collect(),
+        slots: counts.slots,
+        warmth: counts.warmth.map(hundredths),
+    }
 }

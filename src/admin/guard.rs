@@ -14,12 +14,12 @@ use sha2::{Digest, Sha256};
 use super::Problem;
 use crate::setting::parse_listen_address;
 
-const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const DASHBOARD_CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                            connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 pub(super) const DECIDING_PATHS: [&str; 2] = ["/api/decide", "/api/settle"];
-const SIGNS_OF_A_PROXY: [&str; 5] = ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
+const PROXY_HEADERS: [&str; 5] = ["forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 
-/// A digest, so that the time that a comparison takes says nothing about the token.
+/// A token is kept as its digest, so that the time that a comparison takes says nothing about it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Token([u8; 32]);
 
@@ -37,7 +37,7 @@ pub(crate) struct Tokens {
 }
 
 /// What a request's token allows.
-#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Access {
     Admin,
@@ -50,7 +50,7 @@ impl Tokens {
         self.decide.is_some()
     }
 
-    /// For the rate limit service, which only the decide token closes.
+    /// Whether a caller may use the rate limit service, which is open to all unless a decide token is set.
     pub(crate) fn let_decide(&self, headers: &HeaderMap) -> bool {
         self.decide.is_none()
             || bearer(headers).is_some_and(|given| [self.decide, self.admin].contains(&Some(given)))
@@ -76,7 +76,7 @@ pub(super) async fn require_token(
             Problem::new(StatusCode::UNAUTHORIZED, "send tollgate.admin.token as Authorization: Bearer");
         return ([(WWW_AUTHENTICATE, "Bearer")], problem).into_response();
     };
-    let objection = match access {
+    let refusal = match access {
         Access::Read if !request.method().is_safe() => "this token may only look",
         Access::Decide if !DECIDING_PATHS.contains(&request.uri().path()) => "this token may only decide",
         _ => {
@@ -84,27 +84,31 @@ pub(super) async fn require_token(
             return next.run(request).await;
         }
     };
-    Problem::new(StatusCode::FORBIDDEN, objection).into_response()
+    Problem::new(StatusCode::FORBIDDEN, refusal).into_response()
 }
 
 /// Keeps out other sites' pages and, where loopback is the only protection, whatever comes from beyond it.
-pub(super) async fn screen(State(token): State<Option<Token>>, request: Request, next: Next) -> Response {
+pub(super) async fn require_trusted_origin(
+    State(token): State<Option<Token>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let headers = request.headers();
-    let objection = if is_from_another_site(&request) {
+    let refusal = if is_from_another_site(&request) {
         Some("a page on another origin may not use the admin port")
-    } else if token.is_none() && SIGNS_OF_A_PROXY.iter().any(|name| headers.contains_key(*name)) {
+    } else if token.is_none() && PROXY_HEADERS.iter().any(|name| headers.contains_key(*name)) {
         Some("the admin port answers through a proxy only if tollgate.admin.token is set")
     } else if token.is_none() && !names_loopback(headers) {
         Some("without tollgate.admin.token, the admin port answers only as localhost or a loopback address")
     } else {
         None
     };
-    let response = match objection {
-        Some(objection) => Problem::new(StatusCode::FORBIDDEN, objection).into_response(),
+    let response = match refusal {
+        Some(refusal) => Problem::new(StatusCode::FORBIDDEN, refusal).into_response(),
         None => next.run(request).await,
     };
     let protections = [
-        (CONTENT_SECURITY_POLICY, PAGE_POLICY),
+        (CONTENT_SECURITY_POLICY, DASHBOARD_CSP),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "same-origin"),
         (CACHE_CONTROL, "no-store"),
@@ -134,7 +138,7 @@ fn is_from_another_site(request: &Request) -> bool {
     }
 }
 
-/// Any other name could be one that its owner has pointed at 127.0.0.1, to become the same origin.
+/// Whether `Host` is a loopback name. Any other name could be pointed at 127.0.0.1 by its owner (DNS rebinding).
 fn names_loopback(headers: &HeaderMap) -> bool {
     text(headers, HOST.as_str()).is_none_or(|host| {
         let address = host.parse::<Authority>().ok().and_then(|host| parse_listen_address(host.host()).ok());

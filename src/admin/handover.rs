@@ -20,33 +20,34 @@ use tokio::time::timeout;
 
 use super::Problem;
 use super::guard::DECIDING_PATHS;
-use super::listener::{PATIENCE, converse};
+use super::listener::{REQUEST_TIMEOUT, serve_connection};
 
 const MAX_CONNECTIONS: usize = 10_000;
 
 pub(super) struct Handover {
     service: TowerToHyperService<Router>,
     workers: Vec<Handle>,
-    turn: Cell<usize>,
-    seats: Arc<Semaphore>,
+    next_worker: Cell<usize>,
+    permits: Arc<Semaphore>,
 }
 
 impl Handover {
     pub(super) fn new(router: Router, workers: &[Handle]) -> Self {
-        let (service, seats) = (TowerToHyperService::new(router), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        Self { service, workers: workers.into(), turn: Cell::new(0), seats }
+        let (service, permits) =
+            (TowerToHyperService::new(router), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        Self { service, workers: workers.into(), next_worker: Cell::new(0), permits }
     }
 
     pub(super) async fn serve(self: Rc<Self>, stream: TcpStream) {
         let mut start = [0; 16];
-        let Ok(Ok(_)) = timeout(PATIENCE, stream.peek(&mut start)).await else { return };
+        let Ok(Ok(_)) = timeout(REQUEST_TIMEOUT, stream.peek(&mut start)).await else { return };
         if !DECIDING_PATHS.iter().any(|path| start.strip_prefix(b"POST ") == Some(path.as_bytes())) {
-            return converse(stream, self.service.clone()).await;
+            return serve_connection(stream, self.service.clone()).await;
         }
-        let Ok(seat) = self.seats.clone().try_acquire_owned() else {
+        let Ok(permit) = self.permits.clone().try_acquire_owned() else {
             let problem = Problem::new(StatusCode::SERVICE_UNAVAILABLE, "too many connections are deciding");
             let refusal = Router::new().fallback(async || ([(CONNECTION, "close")], problem).into_response());
-            return converse(stream, TowerToHyperService::new(refusal)).await;
+            return serve_connection(stream, TowerToHyperService::new(refusal)).await;
         };
         let (service, control, stream) = (self.service.clone(), Handle::current(), stream.into_std());
         let service = service_fn(move |request: http::Request<Incoming>| {
@@ -60,12 +61,12 @@ impl Handover {
                 Ok::<_, JoinError>(response)
             }
         });
-        let turn = self.turn.replace((self.turn.get() + 1) % self.workers.len());
-        self.workers[turn].spawn(async move {
+        let worker = self.next_worker.replace((self.next_worker.get() + 1) % self.workers.len());
+        self.workers[worker].spawn(async move {
             if let Ok(stream) = stream.and_then(TcpStream::from_std) {
-                converse(stream, service).await;
+                serve_connection(stream, service).await;
             }
-            drop(seat);
+            drop(permit);
         });
     }
 }

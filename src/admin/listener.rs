@@ -22,15 +22,15 @@ use crate::node::process::Process;
 
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEAD: usize = 64 << 10;
-/// For a request's head, which also ends an idle connection, and again for the rest of it.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a request's head may take to arrive, and then its body and answer. It also ends idle connections.
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Ends a connection whose client has stopped reading.
-const CONNECTION_LIFE: Duration = Duration::from_secs(600);
+const MAX_CONNECTION_AGE: Duration = Duration::from_secs(600);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
-/// `serve` is given each connection and its peer.
+/// Listens on `address`, hands each connection and its peer to `serve`, and returns the bound address.
 pub(super) fn spawn<F: Future<Output = ()> + 'static>(
     address: SocketAddr,
     process: Arc<Process>,
@@ -39,9 +39,9 @@ pub(super) fn spawn<F: Future<Output = ()> + 'static>(
     let listener = TcpListener::from_std(process.ports.open(address)?)?;
     let (address, liveness) = (listener.local_addr()?, process.liveness.clone());
     let serving = async move {
-        let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let accepting = async {
-            while let Ok(permit) = seats.clone().acquire_owned().await {
+            while let Ok(permit) = permits.clone().acquire_owned().await {
                 match listener.accept().await {
                     Ok((stream, peer)) => _ = spawn_local(serve(stream, peer).map(|()| drop(permit))),
                     Err(_) => sleep(PAUSE_AFTER_ERROR).await,
@@ -60,20 +60,20 @@ pub(super) fn spawn<F: Future<Output = ()> + 'static>(
     Ok(address)
 }
 
-pub(super) async fn converse<S, B>(stream: TcpStream, service: S)
+pub(super) async fn serve_connection<S, B>(stream: TcpStream, service: S)
 where
     S: Service<http::Request<Incoming>, Response = http::Response<B>, Error: Error + Send + Sync + 'static>,
     B: http_body::Body<Error: Into<BoxError>> + 'static,
 {
     let bounded = service_fn(|request| {
-        let answer = timeout(PATIENCE, service.call(request));
+        let answer = timeout(REQUEST_TIMEOUT, service.call(request));
         async { answer.await?.map_err(io::Error::other) }
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD);
+    builder.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT).max_buf_size(MAX_HEAD);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), bounded));
-    if timeout(CONNECTION_LIFE, connection.as_mut()).await.is_err() {
+    if timeout(MAX_CONNECTION_AGE, connection.as_mut()).await.is_err() {
         connection.as_mut().graceful_shutdown();
-        let _ = timeout(PATIENCE, connection).await;
+        let _ = timeout(REQUEST_TIMEOUT, connection).await;
     }
 }

@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 
+use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde::Serialize;
 use tollgate_limit::StoreError;
+use utoipa::{ToResponse, ToSchema};
 
 use crate::fleet::{ChangeError, Unavailable};
 
@@ -15,6 +17,18 @@ use crate::fleet::{ChangeError, Unavailable};
 pub(super) struct Problem {
     status: StatusCode,
     detail: Cow<'static, str>,
+}
+
+#[derive(Serialize, ToResponse, ToSchema)]
+#[response(
+    content_type = "application/problem+json",
+    description = "400 or 415 for a wrong request, 401 without the token, 403 from another origin or for a lesser \
+                   token, 404 for an unknown limit, 409 when there are too many overrides, 503 while Redis is away."
+)]
+pub(super) struct ProblemDetails {
+    title: &'static str,
+    status: u16,
+    detail: String,
 }
 
 impl Problem {
@@ -30,9 +44,9 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let Self { status, detail } = self;
-        let document =
-            json!({"title": status.canonical_reason(), "status": status.as_u16(), "detail": detail});
-        (status, [(CONTENT_TYPE, "application/problem+json")], document.to_string()).into_response()
+        let title = status.canonical_reason().unwrap_or_default();
+        let details = ProblemDetails { title, status: status.as_u16(), detail: detail.into() };
+        (status, [(CONTENT_TYPE, "application/problem+json")], Json(details)).into_response()
     }
 }
 

@@ -7,42 +7,54 @@ use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
 use axum::http::StatusCode;
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use tollgate_limit::StoreError;
+use utoipa::ToSchema;
 
 use super::decide::begin_decision;
-use super::{Answer, Node, Problem, find_limit};
+use super::{Answer, Problem, ProcessState, find_limit};
 use crate::fleet::{Item, Redeemed};
 use crate::limit::{Booking, Stated, StatedCost};
 use crate::node::process::Process;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Correction {
     receipt: String,
     cost: u64,
 }
 
-pub(super) async fn settle(
-    State(process): Node,
-    correction: Result<Json<Correction>, JsonRejection>,
-) -> Answer {
-    let Json(correction) = correction?;
-    // In a task, so that a receipt that Redis has handed out is settled even if the caller has left.
-    let settling = tokio::spawn(redeem(process, correction));
-    timeout(PATIENCE, settling).await.ok().and_then(Result::ok).ok_or(StoreError::Unavailable)?
+#[derive(Serialize, ToSchema)]
+pub(super) struct Settlement {
+    settled: Vec<String>,
 }
 
-async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction) -> Answer {
+/// Replace the estimate on a receipt with the true cost
+///
+/// A repeat gets 409, an unknown or expired receipt 404, and an outage of Redis 503.
+#[utoipa::path(
+    post, path = "/api/settle", request_body = Correction,
+    responses((status = 200, description = "The limits whose charges were corrected.", body = Settlement)),
+)]
+pub(super) async fn settle(
+    State(process): ProcessState,
+    correction: Result<Json<Correction>, JsonRejection>,
+) -> Answer<Settlement> {
+    let Json(correction) = correction?;
+    // Redis hands a receipt out only once, so a task settles it even if the caller has left.
+    let settling = tokio::spawn(redeem(process, correction));
+    timeout(SETTLE_TIMEOUT, settling).await.ok().and_then(Result::ok).ok_or(StoreError::Unavailable)?
+}
+
+async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction) -> Answer<Settlement> {
     let _in_flight = begin_decision(&process)?;
     match process.fleet.receipts.redeem(&receipt).await? {
         Redeemed::Items(items) => {
             let settled = items.into_iter().filter_map(|item| correct(&process, item, cost));
-            Ok(Json(json!({"settled": Vec::from_iter(settled)})))
+            Ok(Json(Settlement { settled: settled.collect() }))
         }
         Redeemed::Before => Err(Problem::new(StatusCode::CONFLICT, "this receipt has been settled")),
         Redeemed::Unknown => {
@@ -51,7 +63,7 @@ async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction)
     }
 }
 
-/// Gives the limit's name, unless it is gone.
+/// Corrects one charge on a receipt and returns its limit's name, or `None` if that limit is gone.
 fn correct(process: &Process, item: Item, true_cost: u64) -> Option<String> {
     let Item { limit: name, key, plan, tenant, cost, mark, time } = item;
     let limit = find_limit(process, &name).ok()?;
@@ -59,7 +71,7 @@ fn correct(process: &Process, item: Item, true_cost: u64) -> Option<String> {
     let paid = limit
         .ask(&Stated { key, plan, tenant, cost: Some(StatedCost::Exact(cost)), ..Stated::default() })
         .ok()??;
-    // A receipt keeps 0 for a charge that was no use.
+    // On a receipt, a time of 0 means that the charge was not recorded as use.
     limit.correct(process.local_store(), paid, Booking { mark, time: (time > 0).then_some(time) }, true_cost);
     Some(name)
 }

@@ -12,18 +12,45 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use percent_encoding::utf8_percent_encode;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
-use super::{Node, Problem, find_limit, timestamp};
+use super::{LimitPath, Problem, ProcessState, find_limit, timestamp};
 use crate::fleet::{Cursor, Page};
 use crate::limit::fields::algorithm::AlgorithmKind;
 use crate::message::path::RESERVED;
 
-#[derive(Deserialize)]
-pub(super) struct Selection {
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct UsageQuery {
+    /// A time in the window: RFC 3339, Unix seconds, or a month, day or time on the limit's clock. Now unless given.
     at: Option<String>,
+    /// As `next` gives it.
     cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct UsagePage {
+    keys: Vec<KeyUsage>,
+    /// The path of the next page.
+    #[schema(required)]
+    next: Option<String>,
+    window: UsageWindow,
+}
+
+#[derive(Serialize, ToSchema)]
+struct KeyUsage {
+    key: String,
+    used: u64,
+    granted: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct UsageWindow {
+    #[schema(value_type = Timestamp)]
+    start: Option<Timestamp>,
+    #[schema(value_type = Timestamp)]
+    end: Option<Timestamp>,
 }
 
 /// A time with no offset is read on the limit's own clock.
@@ -42,7 +69,7 @@ fn parse_cursor(text: &str) -> Option<Cursor> {
 
 /// A spreadsheet would run a cell that begins like a formula, so such a key gets an apostrophe in front. So does one
 /// that begins with an apostrophe, so that taking one off always gives the key.
-fn cell(key: &str) -> Cow<'_, str> {
+fn csv_cell(key: &str) -> Cow<'_, str> {
     let is_formula = key.starts_with(['\'', '\t', '\r', '\n'])
         || key.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
     let text: Cow<'_, str> = if is_formula { format!("'{key}").into() } else { key.into() };
@@ -53,13 +80,22 @@ fn cell(key: &str) -> Cow<'_, str> {
     }
 }
 
+/// Each key's use in one window
+#[utoipa::path(
+    get, path = "/api/limits/{name}/usage", operation_id = "usage", params(LimitPath, UsageQuery),
+    responses((
+        status = 200,
+        description = "About 10,000 keys. The Link header names the next page too.",
+        content((UsagePage = "application/json"), (String = "text/csv")),
+    )),
+)]
 pub(super) async fn read(
-    State(process): Node,
-    name: Result<Path<String>, PathRejection>,
-    selection: Result<Query<Selection>, QueryRejection>,
+    State(process): ProcessState,
+    path: Result<Path<LimitPath>, PathRejection>,
+    query: Result<Query<UsageQuery>, QueryRejection>,
     headers: HeaderMap,
 ) -> Result<Response, Problem> {
-    let (Path(name), Query(Selection { at, cursor }), fleet) = (name?, selection?, &process.fleet);
+    let (Path(LimitPath { name }), Query(UsageQuery { at, cursor }), fleet) = (path?, query?, &process.fleet);
     let limit = find_limit(&process, &name)?;
     let metering = limit.policy.metering.as_ref().filter(|metering| metering.usage.is_kept());
     let (Some(metering), AlgorithmKind::FixedWindow(zone)) = (metering, &limit.definition.algorithm) else {
@@ -86,7 +122,9 @@ pub(super) async fn read(
         )
     });
     let rows: Vec<_> = fleet.read_book(|book| {
-        keys.iter().map(|(key, used)| (key, used, book.granted(&name, key, &window))).collect()
+        let row =
+            |key: &str, used| KeyUsage { key: key.into(), used, granted: book.granted(&name, key, &window) };
+        keys.iter().map(|(key, used)| row(key, *used)).collect()
     });
     let link = AppendHeaders(next.as_ref().map(|next| (LINK, format!("<{next}>; rel=\"next\""))));
     if headers
@@ -94,15 +132,10 @@ pub(super) async fn read(
         .iter()
         .any(|accept| accept.to_str().is_ok_and(|it| it.to_lowercase().contains("text/csv")))
     {
-        let lines = rows.iter().map(|(key, used, granted)| format!("{},{used},{granted}\r\n", cell(key)));
+        let lines = rows.iter().map(|row| format!("{},{},{}\r\n", csv_cell(&row.key), row.used, row.granted));
         let text: String = ["key,used,granted\r\n".into()].into_iter().chain(lines).collect();
         return Ok((link, [(CONTENT_TYPE, "text/csv; charset=utf-8")], text).into_response());
     }
-    let page = json!({
-        "keys": Value::from_iter(rows.iter().map(|(key, used, granted)| json!({"key": key, "used": used, "granted": granted}))),
-        "next": next,
-        "window": {"start": timestamp(window.start), "end": timestamp(window.end)},
-        "old_nodes": fleet.old_nodes(),
-    });
-    Ok((link, Json(page)).into_response())
+    let window = UsageWindow { start: timestamp(window.start), end: timestamp(window.end) };
+    Ok((link, Json(UsagePage { keys: rows, next, window })).into_response())
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -15,15 +15,16 @@ use tokio::time::{Instant, sleep};
 use tollgate_limit::Store;
 
 use super::Fleet;
-use super::redis::{Redis, Unavailable, number};
+use super::redis::{Redis, Unavailable};
 use crate::limit::{RequestLimit, Tally};
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
-/// What a report holds at most, the busiest first.
+/// A published report holds at most this many limits, the busiest first.
 const LIMITS_REPORTED: usize = 2000;
+/// Only this many of the reported limits come with their keys and tenants.
 const LIMITS_WITH_KEYS: usize = 100;
 const KEYS_SHOWN: usize = 10;
-/// Shares are of the last 5 to 10 s.
+/// Tenants' shares are aged after this many reports, so that they cover the last 5 to 10 s.
 const REPORTS_PER_GENERATION: u64 = 10;
 /// Rates are averages since this many reports ago.
 const RATE_SPAN: usize = 2;
@@ -36,11 +37,11 @@ pub(crate) struct Report {
     pub(crate) version: String,
     pub(crate) configuration: String,
     pub(crate) started: Timestamp,
-    /// Those that have decided anything.
+    /// The limits that have decided anything, by name.
     pub(crate) limits: HashMap<String, Counts>,
 }
 
-/// By outcome, without those that are 0.
+/// One limit's counts. Totals and rates are by outcome, and leave out those that are 0.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Counts {
@@ -52,10 +53,10 @@ pub(crate) struct Counts {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) shares: Vec<(String, u64, bool)>,
     pub(crate) shared: u64,
-    /// What `concurrency: auto` has found.
+    /// The slots that `concurrency: auto` allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) slots: Option<u64>,
-    /// Of a limit with one bucket, from 0 to 1.
+    /// How far a limit with one bucket has warmed up, from 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) warmth: Option<f64>,
 }
@@ -66,19 +67,18 @@ pub(super) struct View {
     name: OnceLock<String>,
     started: Timestamp,
     earlier: Mutex<Vec<(Instant, Totals)>>,
-    old_nodes: AtomicU64,
     fault: Mutex<Option<Unavailable>>,
     is_leaving: AtomicBool,
 }
 
 impl View {
     pub(super) fn new() -> Self {
-        let (name, earlier, old_nodes, fault, is_leaving) = Default::default();
-        Self { name, started: Timestamp::now(), earlier, old_nodes, fault, is_leaving }
+        let (name, earlier, fault, is_leaving) = Default::default();
+        Self { name, started: Timestamp::now(), earlier, fault, is_leaving }
     }
 }
 
-fn add_sightings(all: &mut Vec<(String, u64, bool)>, more: &[(String, u64, bool)]) {
+fn merge_key_counts(all: &mut Vec<(String, u64, bool)>, more: &[(String, u64, bool)]) {
     for seen in more {
         match all.iter_mut().find(|known| known.0 == seen.0) {
             Some(known) => known.1 += seen.1,
@@ -101,8 +101,8 @@ impl Counts {
             .per_second
             .iter()
             .for_each(|(name, rate)| *self.per_second.entry(name.clone()).or_default() += rate);
-        add_sightings(&mut self.most_refused, &other.most_refused);
-        add_sightings(&mut self.shares, &other.shares);
+        merge_key_counts(&mut self.most_refused, &other.most_refused);
+        merge_key_counts(&mut self.shares, &other.shares);
         self.shared += other.shared;
         self.slots = self.slots.into_iter().chain(other.slots).reduce(u64::saturating_add);
         // A node that gets no requests sees the bucket cool.
@@ -131,18 +131,13 @@ impl Counts {
 }
 
 impl Fleet {
-    /// "web-3:8080"
+    /// This node's host and port, such as `web-3:8080`.
     pub(crate) fn name(&self) -> &str {
         self.view.name.get().map_or("", String::as_str)
     }
 
     pub(crate) fn name_after(&self, port: u16) {
         let _ = self.view.name.set(format!("{}:{port}", sysinfo::System::host_name().unwrap_or_default()));
-    }
-
-    /// Nodes that share the buckets but publish nothing, so that they follow no override and record no use.
-    pub(crate) fn old_nodes(&self) -> u64 {
-        self.view.old_nodes.load(Relaxed)
     }
 
     pub(super) fn begin_leaving(&self) {
@@ -208,7 +203,7 @@ impl Fleet {
         }
     }
 
-    /// Every node's, in the order of their names. With the memory store this node is the fleet.
+    /// Every node's report, in the order of their names. With the memory store this node is the fleet.
     pub(crate) async fn reports(&self) -> Result<Vec<Report>, Unavailable> {
         let Some(redis) = &self.redis else { return Ok(vec![self.report()]) };
         // A dashboard asks every second, and must not wait for a Redis that is known to be away.
@@ -235,10 +230,7 @@ impl Fleet {
         let keys = ["{fleet}:reports", "{fleet}:ends"].map(|name| redis.key(name));
         let arguments = [self.id.clone(), own, if wants_all { "all" } else { "none" }.into()];
         let reply = redis.script(include_str!("lua/publish.lua"), &keys, &arguments).await?;
-        let (now, reporting) = (number(reply.first())?, number(reply.get(1))?);
-        let sharing = redis.command("ZCOUNT", &[&redis.key("nodes"), &now.to_string(), "+inf"]).await?;
-        self.view.old_nodes.store(number(sharing.first())?.saturating_sub(reporting), Relaxed);
-        Ok(reply.iter().skip(2).filter_map(|report| serde_json::from_str(report).ok()).collect())
+        Ok(reply.iter().filter_map(|report| serde_json::from_str(report).ok()).collect())
     }
 }
 

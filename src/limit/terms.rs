@@ -6,6 +6,8 @@ use compact_str::{CompactString, ToCompactString};
 use serde::{Deserialize, Serialize};
 use tollgate_config::{Node, Properties};
 use tollgate_limit::Window;
+use utoipa::ToSchema;
+use utoipa::openapi::{ObjectBuilder, Type};
 
 use super::fields::InvalidNumbers;
 use super::fields::algorithm::AlgorithmKind;
@@ -13,8 +15,8 @@ use super::fields::excess::{LONGEST_WAIT, MAX_WAIT, OVER_LIMIT, OverLimit};
 use super::fields::numbers::Numbers;
 use super::{Definition, Policy, RequestLimit, TierChoice};
 
-/// As the API takes it and Redis keeps it.
-#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What an override changes.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub(crate) struct Terms {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,22 +26,33 @@ pub(crate) struct Terms {
     #[serde(skip_serializing_if = "Option::is_none")]
     concurrency: Option<Scalar>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(schema_with = over_limit_schema)]
     over_limit: Option<CompactString>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_wait: Option<Scalar>,
+    /// For a key.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     plan: Option<CompactString>,
+    /// For a key.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     blocked: bool,
+    /// For a key.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     unlimited: bool,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "expected a whole number from 0, or text")]
 enum Scalar {
     Number(u64),
+    #[schema(value_type = String)]
     Text(CompactString),
+}
+
+fn over_limit_schema() -> ObjectBuilder {
+    let names = ObjectBuilder::new().schema_type(Type::String).enum_values(Some(OverLimit::NAMES));
+    names.description(Some("For a whole limit."))
 }
 
 fn invalid((why, help): InvalidNumbers) -> String {

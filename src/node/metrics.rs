@@ -128,11 +128,6 @@ fn add_fleet(page: &mut Exposition, fleet: &Fleet) {
         "Overrides and bans in force.",
         [Kind::Limit, Kind::Key, Kind::Ban].map(count),
     );
-    page.single(
-        "tollgate_old_nodes",
-        "Nodes that follow no override and record no use.",
-        Gauge(fleet.old_nodes() as f64),
-    );
     let ((unwritten, dropped), (waiting, sent, given_up)) = (fleet.use_at_risk(), fleet.notice_counts());
     page.single(
         "tollgate_usage_unwritten_keys",
@@ -205,13 +200,13 @@ fn add_node(page: &mut Exposition, process: &Process) {
     );
 }
 
-/// A refusal is remembered for between one and two of these.
-const GENERATION: Duration = Duration::from_secs(300);
+/// How often the most refused keys are aged. A refusal is remembered for one to two such periods.
+const REFUSAL_AGING_PERIOD: Duration = Duration::from_secs(300);
 
 /// Lets yesterday's most refused keys give way to today's. Never returns.
 pub(crate) async fn age_refused_keys(process: Arc<Process>) {
     loop {
-        tokio::time::sleep(GENERATION).await;
+        tokio::time::sleep(REFUSAL_AGING_PERIOD).await;
         process.table.load().limits.iter().for_each(|limit| limit.policy.tally.age());
     }
 }

@@ -5,6 +5,8 @@ import { propose } from "./change.js";
 import { make } from "./dom.js";
 import { clock, grouped, masked, unitOf, until } from "./words.js";
 
+/** @import { Bucket, Limit, Override, UsagePage } from "./types.js" */
+
 /** @typedef {import("./change.js").Field} Field */
 /** @typedef {import("./change.js").Values} Values */
 /** @typedef {(done: string) => void} Then */
@@ -53,7 +55,7 @@ function numberFields({ counts_slots, cost }) {
  * @param {Then} then
  */
 function proposeOverride({ title, path, now, fields, terms }, then) {
-  /** @type {(values: Values, query: string) => Promise<Override & {old_nodes: number}>} */
+  /** @type {(values: Values, query: string) => Promise<Override>} */
   const put = ({ ttl, reason, ...rest }, query) => {
     const body = terms(rest);
     if (Object.keys(body).length === 0) throw new Error(`Now: ${now}\nFill in what should change.`);
@@ -63,9 +65,8 @@ function proposeOverride({ title, path, now, fields, terms }, then) {
     title,
     fields: [...fields, REASON],
     async preview(values) {
-      const { description, until: end, old_nodes } = await put(values, "?preview=true");
-      const warning = old_nodes > 0 ? `\nOld nodes that will ignore it: ${old_nodes}` : "";
-      return `Now: ${now}\nThen: ${description}\nThis holds ${until(end)}.${warning}`;
+      const { description, until: end } = await put(values, "?preview=true");
+      return `Now: ${now}\nThen: ${description}\nThis holds ${until(end)}.`;
     },
     make: (values) => put(values, "").then(() => then("Changed. ")),
   });
@@ -160,7 +161,7 @@ export function topUp(limit, { key, plan, remaining, debt, capacity }, now, then
       if (!/^[1-9]\d{0,14}$/.test(count ?? "")) throw new Error("Give a whole number from 1.");
       const room = limit.keeps_use
         ? Number.POSITIVE_INFINITY
-        : Math.ceil((capacity - remaining + debt) / size);
+        : Math.ceil(((capacity ?? 0) - (remaining ?? 0) + (debt ?? 0)) / size);
       const rest = limit.keeps_use
         ? ", for this window only"
         : Number(count) > room
@@ -184,11 +185,11 @@ export function download({ name }) {
     title: `Download the use of ${name}`,
     fields: [{ name: "at", label: "Month or day", hint: "now, or 2026-03" }],
     async preview({ at }) {
+      /** @type {UsagePage} */
       const page = await call("GET", `${pathOf(name)}/usage${at ? `?at=${encodeURIComponent(at)}` : ""}`);
-      const warning = page.old_nodes > 0 ? `\nOld nodes that record no use: ${page.old_nodes}` : "";
       start = page.window.start;
       const count = `${page.next ? "over " : ""}${grouped(page.keys.length)}`;
-      return `A CSV file of the use from ${clock(start)} to ${clock(page.window.end)}. Keys: ${count}${warning}`;
+      return `A CSV file of the use from ${clock(start)} to ${clock(page.window.end)}. Keys: ${count}`;
     },
     async make() {
       // Without the mark, Excel reads the file in the computer's own encoding.

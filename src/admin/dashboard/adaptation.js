@@ -3,6 +3,8 @@
 import { make } from "./dom.js";
 import { grouped, masked } from "./words.js";
 
+/** @import { Limit } from "./types.js" */
+
 const TENANTS_SHOWN = 6;
 
 /**

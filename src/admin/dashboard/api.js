@@ -2,7 +2,7 @@
 
 import { find, setText } from "./dom.js";
 
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 const login = find("login", HTMLDialogElement);
 
 login.addEventListener("submit", (event) => {
@@ -16,9 +16,9 @@ login.addEventListener("submit", (event) => {
 /**
  * @param {string} method
  * @param {string} path from `/api/`, with or without that
- * @param {{body?: object, headers?: Record<string, string>, patience?: number}} options
+ * @param {{body?: object, headers?: Record<string, string>, timeout?: number}} options
  */
-export async function send(method, path, { body, headers, patience = PATIENCE_MS }) {
+export async function send(method, path, { body, headers, timeout = TIMEOUT_MS }) {
   const token = sessionStorage.getItem("token");
   const response = await fetch(`api/${path.replace(/^\/api\//, "")}`, {
     method,
@@ -28,7 +28,7 @@ export async function send(method, path, { body, headers, patience = PATIENCE_MS
       ...headers,
     },
     body: JSON.stringify(body),
-    signal: AbortSignal.timeout(patience),
+    signal: AbortSignal.timeout(timeout),
   });
   const isLockedOut = response.status === 401 || (response.status === 403 && path === "status");
   if (isLockedOut && !login.open && token === sessionStorage.getItem("token")) {

@@ -2,10 +2,12 @@
 
 import { changeButton, changeLimit, download } from "./actions.js";
 import { adaptation } from "./adaptation.js";
-import { lookUp } from "./desk.js";
+import { lookUp } from "./customer.js";
 import { compact, make, setText } from "./dom.js";
 import { figures, LINES, SPAN_SECONDS } from "./history.js";
 import { grouped, masked, until } from "./words.js";
+
+/** @import { Limit, Override } from "./types.js" */
 
 const KEYS_SHOWN = 4;
 const LEAST_SECONDS = 30;

@@ -11,14 +11,14 @@ const confirm = find("change-confirm", HTMLButtonElement);
 /** @typedef {Record<string, string>} Values */
 /** @typedef {{name: string, label: string, value?: string, hint?: string, options?: string[][]}} Field */
 /**
- * @typedef {object} Change
+ * @typedef {object} Proposal
  * @property {string} title
  * @property {Field[]} fields
  * @property {(values: Values) => Promise<string> | string} preview throws if the change cannot be made
  * @property {(values: Values) => Promise<void>} make
  */
 
-/** @type {Change | undefined} */
+/** @type {Proposal | undefined} */
 let open;
 /** Counts edits, so that a late preview of older values is dropped. */
 let edition = 0;
@@ -62,7 +62,7 @@ async function showPreview() {
   }
 }
 
-/** @param {Change} change */
+/** @param {Proposal} change */
 export function propose(change) {
   if (dialog.open || isSending) return;
   open = change;

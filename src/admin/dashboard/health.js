@@ -2,6 +2,8 @@
 
 import { find, make, setChildren, setText } from "./dom.js";
 
+/** @import { Fleet, Status } from "./types.js" */
+
 const UPSTREAMS_SHOWN = 20;
 
 /** @type {Record<string, string>} */
@@ -36,7 +38,7 @@ function storeState({ store, redis }) {
 /** @param {Status["upstreams"]} upstreams */
 function upstreamStates(upstreams) {
   const states = upstreams.map(({ name, instances }) => {
-    const down = instances.filter((instance) => instance.down);
+    const down = instances.filter(({ condition }) => condition !== "up" && condition !== "returning");
     const troubled = [...down, ...instances.filter(({ condition }) => condition === "returning")];
     const notes = troubled.slice(0, 3).map(({ url, condition }) => `${TROUBLES[condition]} ${url}`);
     const count = `Instances up: ${instances.length - down.length} of ${instances.length}`;
@@ -49,7 +51,7 @@ function upstreamStates(upstreams) {
 }
 
 /** @param {Fleet} fleet */
-function nodeStates({ nodes, old_nodes, fault }) {
+function nodeStates({ nodes, fault }) {
   const states = [...nodes]
     .sort((one, other) => Number(other.stands_out) - Number(one.stands_out))
     .map(({ name, version, configuration, stands_out }) =>
@@ -60,8 +62,6 @@ function nodeStates({ nodes, old_nodes, fault }) {
         ...(stands_out ? ["Its configuration differs"] : []),
       ),
     );
-  if (old_nodes > 0)
-    states.unshift(state(false, `Old nodes: ${old_nodes}`, "They ignore overrides and record no use"));
   if (fault) states.unshift(state(false, "The other nodes are out of sight", fault));
   return states;
 }
@@ -93,7 +93,7 @@ export function showHealth(status, fleet) {
     find("identity", HTMLElement),
     `${status.name}, ${status.version}${status.access === "admin" ? "" : ", read-only"}`,
   );
-  setText(find("desk-scope", HTMLElement), status.redis === null ? "this node" : "the whole fleet");
+  setText(find("customer-scope", HTMLElement), status.redis === null ? "this node" : "the whole fleet");
   setChildren(find("nodes", HTMLElement), nodeStates(fleet));
   setChildren(find("store", HTMLElement), [storeState(status)]);
   setChildren(find("upstreams", HTMLElement), upstreamStates(status.upstreams));

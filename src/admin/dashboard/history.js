@@ -2,6 +2,8 @@
 
 import { compact, make, setText } from "./dom.js";
 
+/** @import { Limit } from "./types.js" */
+
 export const SPAN_SECONDS = 120;
 
 /** Each line of a chart, and the outcomes that it adds up. */

@@ -2,15 +2,17 @@
 
 import { call } from "./api.js";
 import { Card } from "./card.js";
-import { offer, offerLimits } from "./desk.js";
+import { offer, offerLimits } from "./customer.js";
 import { explain, find, make, setChildren, setText } from "./dom.js";
 import { showAlert, showHealth } from "./health.js";
 import { figures, History, LINES } from "./history.js";
 import { OVERRIDES_SHOWN, showChanges, showOverrides } from "./overrides.js";
 
+/** @import { Fleet, Limit, OverridePage, Route, Status } from "./types.js" */
+
 const EVERY_MS = 1000;
 /** After this long with no answer, the figures are shown as stale. */
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 const CHANGES_EVERY_MS = 5000;
 const LIMITS_SHOWN = 24;
 const ROUTES_SHOWN = 100;
@@ -29,8 +31,8 @@ const cards = new Map();
 let routes = [];
 /** Routes are fetched again only when this changes, since there may be thousands. */
 let routesAsOf = "";
-/** @type {{overrides: Override[], total: number}} */
-let inForce = { overrides: [], total: 0 };
+/** @type {OverridePage} */
+let inForce = { overrides: [], total: 0, next: null };
 /** The list of changes is long, so it is fetched when this changes. */
 let changesAsOf = "";
 
@@ -110,8 +112,8 @@ async function refresh() {
     `fleet${node && `?node=${encodeURIComponent(node)}`}`,
     `overrides?size=${OVERRIDES_SHOWN}`,
   ];
-  const answers = await Promise.all(paths.map((path) => call("GET", path, { patience: PATIENCE_MS })));
-  const [status, fleet, overrides] = /** @type {[Status, Fleet, typeof inForce]} */ (answers);
+  const answers = await Promise.all(paths.map((path) => call("GET", path, { timeout: TIMEOUT_MS })));
+  const [status, fleet, overrides] = /** @type {[Status, Fleet, OverridePage]} */ (answers);
   if (node !== view.value) return;
   const time = Date.now() / 1000;
   limits = new Map(

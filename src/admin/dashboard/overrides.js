@@ -4,6 +4,8 @@ import { changeButton, undo } from "./actions.js";
 import { find, make, setText } from "./dom.js";
 import { clock, grouped, masked, until } from "./words.js";
 
+/** @import { Change, Override, OverridePage } from "./types.js" */
+
 export const OVERRIDES_SHOWN = 20;
 const CHANGES_SHOWN = 6;
 /** @type {Record<string, string>} */
@@ -20,7 +22,7 @@ function row(override) {
   return { item: make("li", tone, button, title, detail), title, detail };
 }
 
-/** @param {{overrides: Override[], total: number}} answer */
+/** @param {OverridePage} answer */
 export function showOverrides({ overrides, total }) {
   const list = find("overrides", HTMLElement);
   // A row is kept from one second to the next, and the focus with it.

@@ -2,6 +2,8 @@
 
 import { find } from "./dom.js";
 
+/** @import { Limit } from "./types.js" */
+
 /** @param {number} number */
 export const grouped = (number) => number.toLocaleString("en");
 

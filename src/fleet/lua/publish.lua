@@ -1,5 +1,5 @@
 -- Stores a node's report, and drops those that are out of date. KEYS: the reports, and when each ends.
--- ARGV: the node, its report (empty when it leaves), and whether it wants all. Returns the time, the count and those.
+-- ARGV: the node, its report (empty when it leaves), and whether it wants all. Returns all reports if it does.
 local LIFE_MS = 5000
 local time = redis.call('TIME')
 local now = time[1] .. string.format('%06d', time[2])
@@ -11,4 +11,4 @@ for _, node in ipairs(redis.call('ZRANGEBYSCORE', KEYS[2], '-inf', now)) do
 end
 redis.call('PEXPIRE', KEYS[1], LIFE_MS)
 redis.call('PEXPIRE', KEYS[2], LIFE_MS)
-return { now, redis.call('ZCOUNT', KEYS[2], now, '+inf'), ARGV[3] == 'all' and redis.call('HVALS', KEYS[1]) or {} }
+return ARGV[3] == 'all' and redis.call('HVALS', KEYS[1]) or {}

@@ -43,6 +43,8 @@ pub(crate) enum OverLimit {
 }
 
 impl OverLimit {
+    pub(crate) const NAMES: [&str; 5] = ["reject", "queue", "mark", "fallback", "shadow"];
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Reject => "reject",

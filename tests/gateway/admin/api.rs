@@ -5,7 +5,7 @@ use serde_json::json;
 use super::*;
 
 #[test]
-fn the_support_desk_reads_a_key_twice_and_resets_it_on_every_node() {
+fn an_operator_reads_a_key_twice_and_resets_it_on_every_node() {
     let (redis, upstream) = (Redis::start(), Upstream::start());
     let yaml = redis_yaml(&redis) + &limited(&upstream, "rate: 3/day");
     let nodes = [Node::start(&yaml), Node::start(&yaml)];
@@ -101,6 +101,17 @@ fn limits_are_listed_with_their_counts_and_most_refused_keys() {
 }
 
 #[test]
+fn the_generated_openapi_file_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/openapi.json");
+    let served = Node::start("tollgate.limits.api.rate: 1/s").read("/openapi.json");
+    if std::env::var_os("UPDATE_GENERATED").is_some() {
+        std::fs::write(path, format!("{served:#}\n")).unwrap();
+    }
+    let saved: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    assert!(saved == served, "docs/openapi.json is stale; run scripts/generate-api");
+}
+
+#[test]
 fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names() {
     let upstream = Upstream::start();
     let node = Node::start(&limited(&upstream, "rate: 9/day, algorithm: fixed-window, usage.keep: 1"));
@@ -138,7 +149,7 @@ fn assert_fields(value: &Value, schema: &Value, document: &Value) {
     value.as_array().into_iter().flatten().for_each(|item| assert_fields(item, &schema["items"], document));
     if let Some(fields) = schema["properties"].as_object() {
         let is_optional =
-            |name: &String| schema["required"].as_array().is_some_and(|all| !all.contains(&json!(name)));
+            |name: &String| schema["required"].as_array().is_none_or(|all| !all.contains(&json!(name)));
         let expected = || fields.iter().filter(|(name, _)| value.get(name).is_some() || !is_optional(name));
         assert!(
             expected().map(|field| field.0).eq(value.as_object().unwrap().keys()),

@@ -60,8 +60,8 @@ fn page_of(node: &Node) -> String {
 }
 
 fn look_up(browser: &Browser, limit: &str, key: &str) {
-    browser.fill("#desk-limit", limit);
-    browser.fill("#desk-key", key);
+    browser.fill("#customer-limit", limit);
+    browser.fill("#customer-key", key);
     browser.click("Look up", 1);
 }
 
@@ -125,7 +125,7 @@ fn an_operator_runs_two_nodes_from_either_page() {
 }
 
 #[test]
-fn among_sixty_limits_on_a_phone_the_desk_is_near_and_says_true_words() {
+fn among_sixty_limits_on_a_phone_the_form_is_near_and_says_true_words() {
     let upstream = Upstream::start();
     let yaml = |last: usize| {
         let limits: String = (1..=last)
@@ -142,10 +142,10 @@ fn among_sixty_limits_on_a_phone_the_desk_is_near_and_says_true_words() {
     browser.resize(375, 667);
     browser.await_text("Most marked keys");
     assert_eq!(browser.evaluate("document.querySelector('#limits h3').innerText"), "l56");
-    let layout = "[document.querySelector('#desk').getBoundingClientRect().bottom < 667, document.documentElement.scrollWidth <= 375]";
+    let layout = "[document.querySelector('#customer').getBoundingClientRect().bottom < 667, document.documentElement.scrollWidth <= 375]";
     assert_eq!(browser.evaluate(layout), json!([true, true]));
     browser.press(&TAB.repeat(4));
-    assert_eq!(browser.evaluate("document.activeElement.id"), "desk-limit");
+    assert_eq!(browser.evaluate("document.activeElement.id"), "customer-limit");
 
     look_up(&browser, "all", "");
     browser.await_text("1 of 2 requests left");
@@ -155,7 +155,9 @@ fn among_sixty_limits_on_a_phone_the_desk_is_near_and_says_true_words() {
     node.folder.write("application.yml", yaml(59));
     browser.await_text("The limit l60 is gone");
     assert_eq!(
-        browser.evaluate("[...document.querySelectorAll('#desk-limit, #desk-key')].map((it) => it.value)"),
+        browser.evaluate(
+            "[...document.querySelectorAll('#customer-limit, #customer-key')].map((it) => it.value)"
+        ),
         json!(["", ""])
     );
 

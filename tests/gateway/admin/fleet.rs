@@ -58,7 +58,7 @@ fn under_load_a_limit_is_tightened_on_three_nodes_and_undone_and_the_use_adds_up
 }
 
 #[test]
-fn any_node_answers_for_all_and_names_the_odd_and_the_old() {
+fn any_node_answers_for_all_and_names_the_odd_one() {
     let (redis, upstream) = (Redis::start(), Upstream::start());
     let yaml = |rate: &str| redis_yaml(&redis) + &limited(&upstream, &format!("rate: {rate}"));
     let (first, odd) = (Node::start(&yaml("2/day")), Node::start(&yaml("2/d")));
@@ -69,17 +69,13 @@ fn any_node_answers_for_all_and_names_the_odd_and_the_old() {
     let refused = |path: &str| first.read(path)["limits"][0]["most_refused"][0]["count"].take();
     eventually("the counts add up", PATIENCE, || refused("/api/fleet") == 7);
     let fleet = first.read("/api/fleet");
-    assert_eq!((&fleet["limits"][0]["counts"]["passed"], &fleet["old_nodes"]), (&json!(2), &json!(0)));
+    assert_eq!(fleet["limits"][0]["counts"]["passed"], 2);
     let standing_out: Vec<_> =
         fleet["nodes"].as_array().unwrap().iter().filter(|node| node["stands_out"] == true).collect();
     assert!(matches!(standing_out[..], [node] if node["name"] == odd.read("/api/status")["name"]));
     assert_eq!(refused(&format!("/api/fleet?node={}", standing_out[0]["name"].as_str().unwrap())), 3);
     stop(odd);
     assert_eq!(first.read("/api/fleet")["nodes"].as_array().unwrap().len(), 2);
-    // All that a node of the first release writes of itself.
-    redis.query::<()>(&["ZADD", "tollgate:v1:nodes", "9e15", "12345678"]);
-    first.await_metric("tollgate_old_nodes 1");
-    assert_eq!(first.put("/api/limits/api/override", json!({"burst": 1})).json()["old_nodes"], 1);
 }
 
 /// Uses every feature of the fleet through two nodes, before and after a fault.
@@ -144,7 +140,7 @@ fn it_works_behind_a_sharding_proxy() {
 }
 
 #[test]
-fn the_basic_rights_keep_limits_and_the_desk_and_the_listed_ones_give_the_rest() {
+fn the_basic_rights_keep_limits_and_buckets_and_the_listed_ones_give_the_rest() {
     let (redis, upstream) = (Redis::start(), Upstream::start());
     let allow = |rights: &str| {
         redis.query::<()>(&Vec::from_iter(format!("ACL SETUSER gate on >pw {rights}").split(' ')))

@@ -5,13 +5,15 @@ import { call, pathOf } from "./api.js";
 import { explain, find, setChildren, setText } from "./dom.js";
 import { grouped, span, unitOf, until } from "./words.js";
 
-const form = find("desk", HTMLFormElement);
-const limitField = find("desk-limit", HTMLSelectElement);
-const planField = find("desk-plan", HTMLSelectElement);
-const keyField = find("desk-key", HTMLInputElement);
-const level = find("desk-level", HTMLProgressElement);
-const answer = find("desk-answer", HTMLOutputElement);
-const actions = find("desk-actions", HTMLElement);
+/** @import { Bucket, Limit } from "./types.js" */
+
+const form = find("customer", HTMLFormElement);
+const limitField = find("customer-limit", HTMLSelectElement);
+const planField = find("customer-plan", HTMLSelectElement);
+const keyField = find("customer-key", HTMLInputElement);
+const level = find("customer-level", HTMLProgressElement);
+const answer = find("customer-answer", HTMLOutputElement);
+const actions = find("customer-actions", HTMLElement);
 
 /** @type {Limit[]} */
 let known = [];
@@ -34,8 +36,8 @@ export function offerLimits(limits) {
   }
   const { plans = [], shared_key = null, key_forms = [] } = chosen() ?? {};
   offer(planField, [new Option("Not known", ""), ...plans.map((plan) => new Option(plan, plan))]);
-  find("desk-plan-field", HTMLElement).hidden = plans.length === 0;
-  find("desk-key-field", HTMLElement).hidden = keyField.disabled = shared_key !== null;
+  find("customer-plan-field", HTMLElement).hidden = plans.length === 0;
+  find("customer-key-field", HTMLElement).hidden = keyField.disabled = shared_key !== null;
   keyField.placeholder = key_forms.join(" or ");
 }
 
@@ -72,15 +74,15 @@ function clear(text) {
  * @param {Limit} limit
  * @param {Bucket} bucket
  */
-function standing(limit, { unlimited, remaining, capacity, debt, reset_after_ms, plan, granted }) {
-  if (unlimited) return "This key is unlimited.";
+function standing(limit, { remaining, capacity, debt, reset_after_ms, plan, granted }) {
+  if (remaining === null || capacity === null) return "This key is unlimited.";
   const { size, name } = unitOf(limit);
   const count = (/** @type {number} */ tokens) => grouped(Math.floor(tokens / size));
   return `${[
     `${count(remaining)} of ${count(capacity)} ${name} left${plan ? ` on the plan ${plan}` : ""}`,
-    debt > 0 && `${grouped(Math.ceil(debt / size))} in debt`,
+    debt && `${grouped(Math.ceil(debt / size))} in debt`,
     granted && `with ${count(granted)} granted`,
-    reset_after_ms > 0 && `full again in ${span(reset_after_ms)}`,
+    reset_after_ms && `full again in ${span(reset_after_ms)}`,
   ]
     .filter(Boolean)
     .join(", ")}.`;

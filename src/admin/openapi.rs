@@ -1,0 +1,74 @@
+//! The OpenAPI document, made from the handlers' attributes and types. Their doc comments are its descriptions.
+//! After changing any of those, run `scripts/generate-api`.
+
+use axum::Json;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Ref};
+use utoipa::{Modify, OpenApi};
+
+use super::problem::ProblemDetails;
+use super::{changes, decide, fleet, keys, overrides, overview, probes, settle, usage};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Tollgate admin API",
+        version = "1",
+        description = "With Redis, buckets, overrides and use are shared by all nodes. The bearer token is needed if \
+                       tollgate.admin.token is set; the read token may only GET, and the decide token only decide.",
+    ),
+    paths(
+        probes::liveness,
+        probes::readiness,
+        super::metrics,
+        document,
+        overview::status,
+        overview::routes,
+        fleet::limits,
+        keys::read,
+        keys::reset,
+        keys::grant,
+        overrides::set_for_limit,
+        overrides::undo_for_limit,
+        keys::put,
+        keys::delete,
+        overrides::list,
+        changes::list,
+        fleet::fleet,
+        usage::read,
+        decide::decide,
+        settle::settle,
+    ),
+    components(responses(ProblemDetails)),
+    security(("token" = []), ()),
+    modifiers(&CommonParts),
+)]
+struct AdminApi;
+
+/// Adds what all operations share: the bearer token, and the answer to an error.
+struct CommonParts;
+
+impl Modify for CommonParts {
+    fn modify(&self, document: &mut openapi::OpenApi) {
+        let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+        document.components.get_or_insert_default().add_security_scheme("token", bearer);
+        let paths = document.paths.paths.values_mut();
+        let operations =
+            paths.flat_map(|path| [&mut path.get, &mut path.put, &mut path.post, &mut path.delete]);
+        for operation in operations.flatten() {
+            let problem = Ref::from_response_name("ProblemDetails");
+            operation.responses.responses.insert("default".into(), problem.into());
+            // utoipa would tag each operation with the name of its Rust module.
+            operation.tags = None;
+        }
+    }
+}
+
+/// This document
+#[utoipa::path(
+    get, path = "/openapi.json", operation_id = "openapi",
+    responses((status = 200, description = "OpenAPI 3.1.", body = Object)),
+)]
+pub(super) async fn document() -> Json<openapi::OpenApi> {
+    Json(AdminApi::openapi())
+}
