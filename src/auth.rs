@@ -12,13 +12,17 @@ use std::sync::Arc;
 use http::header::WWW_AUTHENTICATE;
 use http::{HeaderValue, Method, StatusCode};
 
-pub(crate) use self::java::report_java_authentication;
+use self::java::PUBLIC_PATHS;
+pub(crate) use self::java::{IMPORTED, report_java_authentication};
 use self::verifier::Verifier;
 use crate::key::Key;
 use crate::message::{Request, Stop, empty_response, path};
 use crate::predicate::PathGuard;
-use crate::setting::Context;
+use crate::setting::{Context, Declarations, Form, JWT_SECRET, JWT_SECRET_BASE64, Setting};
 use crate::upstream::Client;
+
+const FROM: Setting<Form> =
+    Setting::new("jwt.from", Form::Templates, "Where the token is").unless_set("`Authorization`");
 
 pub(crate) const NO_VALID_TOKEN: &str = "it gets 401, since it has no valid token";
 
@@ -32,10 +36,13 @@ pub(crate) struct Authentication {
 }
 
 impl Authentication {
+    pub(crate) const SETTINGS: Declarations =
+        &[&verifier::JWT, &JWT_SECRET, &JWT_SECRET_BASE64, &FROM, &verifier::TYPES, &PUBLIC_PATHS, &IMPORTED];
+
     pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
-        let public = context.own.get("public-paths").values();
+        let public = PUBLIC_PATHS.node(&context.own).values();
         let public = public.iter().filter_map(|item| item.convert(parse_public_path)).collect();
-        let place = context.own.get("jwt.from");
+        let place = FROM.node(&context.own);
         let from = Key::read(&place);
         place.origin().iter().for_each(|origin| context.require_tokens(origin, &place.name()));
         let verifier = context.verifies_tokens.then(|| Verifier::read(context))??;

@@ -1,6 +1,7 @@
 //! From configuration sources to a route table, with every problem on the way.
 
 mod assumed;
+mod declared;
 mod digest;
 mod leftovers;
 mod locator;
@@ -21,6 +22,7 @@ use tollgate_discovery::{Catalog, Document, DocumentSettings, Format, RegistrySe
 use self::routes::RouteReader;
 use self::sentinel::SentinelRules;
 pub(crate) use self::settings::Settings;
+use crate::admin::AdminSettings;
 use crate::auth;
 use crate::auth::Authentication;
 use crate::auth::access::Access;
@@ -35,11 +37,15 @@ use crate::routing::builtin::{Beans, FilterReader};
 use crate::routing::route::Routes;
 use crate::routing::table::{Actuator, ActuatorPort, Bounds, MetricSettings, Overload, Table};
 use crate::setting::NamedState;
-use crate::setting::{Context, flag};
+use crate::setting::{Context, Defaulted, Flag, Setting};
 use crate::telemetry::log::LogSettings;
 use crate::telemetry::trace::Tracer;
 use crate::tls;
 use crate::upstream::{Client, Service};
+
+const SECURITY_HEADERS: Defaulted<Flag> =
+    Setting::new("security-headers", Flag, "Adds Spring Security's default headers to every response")
+        .or(false);
 
 /// Where a gateway's configuration comes from.
 #[derive(Clone, Default)]
@@ -125,11 +131,14 @@ impl fmt::Display for Report {
 impl Blueprint {
     /// Changes nothing: what it returns can be dropped as if it had never been.
     pub(crate) fn compile(&self, discovered: &Discovered, purpose: Purpose) -> Compiled {
-        let properties = self.with_documents(&discovered.documents).load();
+        self.compile_loaded(&self.with_documents(&discovered.documents).load(), discovered, purpose)
+    }
+
+    fn compile_loaded(&self, properties: &Properties, discovered: &Discovered, purpose: Purpose) -> Compiled {
         let is_lenient = purpose == Purpose::DryRun;
-        let mut context = Context::new(&properties, &self.state, is_lenient);
+        let mut context = Context::new(properties, &self.state, is_lenient);
         let actuator = properties.leniently(is_lenient, || Actuator::read(&context.root, self.actuator_port));
-        let has_reader = || context.own.get("admin.port").value().is_some() || actuator.offers_metrics();
+        let has_reader = || AdminSettings::has_port(&context.own) || actuator.offers_metrics();
         context.is_metered = self.is_metered | (!is_lenient && has_reader());
         context.counts_limits = context.is_metered || (!is_lenient && redis::section(&context).exists());
         let trust = settings::read_trust(&context);
@@ -176,18 +185,18 @@ impl Blueprint {
             (Settings::read(&context, filters.limits.layout), DocumentSettings::read(root), registry)
         });
         let table = table(&context, &predicates, (routes, route_cors), limits, services, actuator, trust);
-        let table = Table { digest: digest::of(&properties, &self.routes, &discovered.documents), ..table };
-        let log = properties.leniently(is_lenient, || LogSettings::read(&context.own.get("log")));
-        let is_imported = flag(&context.own.get("imported")) == Some(true);
-        properties.leniently(is_lenient, || assumed::check(&properties));
-        let declarations = context.missing.report(&properties);
+        let table = Table { digest: digest::of(properties, &self.routes, &discovered.documents), ..table };
+        let log = properties.leniently(is_lenient, || LogSettings::read(&context.own));
+        let is_imported = auth::IMPORTED.read(&context.own);
+        properties.leniently(is_lenient, || assumed::check(properties));
+        let declarations = context.missing.report(properties);
         leftovers::report(
             &context,
             is_lenient,
             table.routes.all.is_empty() && !wants_all && documents.names().is_empty(),
         );
 
-        let problems = [&properties]
+        let problems = [properties]
             .into_iter()
             .chain(&others)
             .chain(sentinel.lists())
@@ -232,7 +241,7 @@ fn table(
         authentication: properties.leniently(is_lenient, || Authentication::read(context)),
         access: Access::read(context, predicates),
         errors: Errors::read(context),
-        adds_security_headers: flag(&context.own.get("security-headers")) == Some(true),
+        adds_security_headers: SECURITY_HEADERS.read(&context.own),
         cors: route_cors.with_global(&context.gateway),
         has_proxy_protocol: settings::read_proxy_protocol(context, &trust),
         trust,
@@ -240,7 +249,7 @@ fn table(
         tracer: properties.leniently(is_lenient, || Tracer::read(context)).map(Arc::new),
         client: properties.leniently(is_lenient, || Arc::new(Client::read(context, services))),
         tls: properties.leniently(is_lenient, || tls::read_server(context, bounds.speaks_http2)),
-        overload: Overload::read(&context.own.get("overload")),
+        overload: Overload::read(&context.own),
         actuator,
         metrics: MetricSettings::read(root, &context.gateway, context.is_metered),
         meter: context.state.get("", Meter::default),

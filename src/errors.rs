@@ -7,7 +7,19 @@ use tollgate_config::Node;
 use crate::key::Source;
 use crate::message::{Request, Response};
 use crate::page::Page;
-use crate::setting::{Context, parse_status};
+use crate::setting::{Context, Convert, Declarations, Defaulted, Form, Setting, Status};
+
+const ERRORS: Setting<Form> = Setting::new(
+    "errors",
+    Form::Map(&Form::Group(&[&STATUS, &BODY_TYPE, &BODY])),
+    "The gateway's own errors, by status: `401`, `5xx` or `default`",
+);
+const STATUS: Setting<Status> =
+    Setting::new("status", Status, "The status that is sent").unless_set("The error's own");
+const BODY_TYPE: Defaulted<Form> =
+    Setting::new("content-type", Form::Text, "Of the body").or("application/json");
+const BODY: Setting<Form> =
+    Setting::new("body", Form::Template, "The body, in which `{status}` and `{message}` are holes too");
 
 /// Marks a response as the gateway's own error, and says why it came about.
 #[derive(Clone)]
@@ -23,8 +35,10 @@ struct ErrorRule {
 }
 
 impl Errors {
+    pub(crate) const SETTINGS: Declarations = &[&ERRORS];
+
     pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
-        let entries = context.own.get("errors").entries().into_iter();
+        let entries = ERRORS.node(&context.own).entries().into_iter();
         let entries: Vec<_> =
             entries.filter_map(|(name, node)| ErrorRule::read(name.to_lowercase(), &node, context)).collect();
         (!entries.is_empty()).then_some(Self(entries))
@@ -72,8 +86,7 @@ impl Errors {
 
 impl ErrorRule {
     fn read(name: String, node: &Node<'_>, context: &Context<'_>) -> Option<Self> {
-        let [status, content_type, body] =
-            ["status", "content-type", "body"].map(|field| node.get(field).value());
+        let [status, content_type, body] = [STATUS.value(node), BODY_TYPE.value(node), BODY.value(node)];
         if !matches!(name.as_str(), "default" | "4xx" | "5xx") && !matches!(name.parse(), Ok(400..600_u16)) {
             node.error(
                 format!("{name} names no error"),
@@ -86,7 +99,7 @@ impl ErrorRule {
             );
         }
         let page = body.and_then(|body| {
-            let page = Page::read(content_type, &body, "application/json")?;
+            let page = Page::read(content_type, &body, BODY_TYPE.default)?;
             if page.template().sources().any(|source| matches!(source, Source::Claim(_))) {
                 context.require_tokens(body.origin(), &body.name());
             }
@@ -94,7 +107,7 @@ impl ErrorRule {
         });
         Some(Self {
             name,
-            status: status.map_or(Some(None), |status| status.convert(parse_status).map(Some))?,
+            status: status.map_or(Some(None), |status| STATUS.kind.convert(&status).map(Some))?,
             page,
         })
     }

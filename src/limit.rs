@@ -34,7 +34,7 @@ pub(crate) use self::outcome::Outcome;
 pub(crate) use self::overrides::{Grant, InForce, KeyOverride};
 pub(crate) use self::policy::{LimitId, Policy, Tier, TierChoice};
 pub(crate) use self::rate::WrittenRate;
-pub(crate) use self::reader::{Layout, LimitReader};
+pub(crate) use self::reader::{LAYOUT, Layout, LimitReader};
 pub(crate) use self::request_limit::RequestLimit;
 pub(crate) use self::tally::Tally;
 pub(crate) use self::terms::Terms;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use thread_local::ThreadLocal;
 use tollgate_limit::{RedisCommands, RedisOptions, RedisReply};
 
-pub(crate) use self::options::{prefix, read_options, section};
+pub(crate) use self::options::{PREFIX, STORE, prefix, read_options, section};
 use crate::setting::Context;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
@@ -20,7 +20,7 @@ pub(crate) struct Redis {
 impl Redis {
     /// `None` if no Redis is set.
     pub(crate) fn read(context: &Context<'_>) -> Option<Self> {
-        let (node, store) = (section(context), context.own.get("store").value());
+        let (node, store) = (section(context), STORE.value(&context.own));
         let is_set =
             node.exists() || store.is_some_and(|store| store.text().trim().eq_ignore_ascii_case("redis"));
         Some(Self { options: is_set.then(|| read_options(&node, context))??, by_worker: ThreadLocal::new() })

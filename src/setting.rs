@@ -1,5 +1,7 @@
 //! What every reader of a configuration shares, and the kinds of value that several of them read.
 
+#[cfg(test)]
+pub(crate) mod manual;
 mod missing;
 mod state;
 mod values;
@@ -21,6 +23,12 @@ pub(crate) use self::values::{
 };
 
 pub(crate) const SPRING_JWT: &str = "spring.security.oauth2.resourceserver.jwt";
+pub(crate) const JWT_SECRET: Setting<Form> =
+    Setting::new("jwt.secret", Form::Text, "The shared secret, as text");
+pub(crate) const JWT_SECRET_BASE64: Setting<Form> =
+    Setting::new("jwt.secret-base64", Form::Text, "The shared secret, in Base64");
+pub(crate) const ROUTES: Setting<Form> =
+    Setting::new("routes", Form::List(&Form::Object), "Routes added after Spring's");
 const MAX_RESOURCE: u64 = 4 << 20;
 
 pub(crate) struct Context<'a> {
@@ -53,11 +61,12 @@ impl<'a> Context<'a> {
     pub(crate) fn new(properties: &'a Properties, state: &'a NamedState, is_lenient: bool) -> Self {
         let prefix = properties.root().get("spring.cloud.gateway");
         let gateway = prefix.without("server.webflux").or(&prefix.get("server.webflux"));
-        let root = properties.root().without("spring.cloud.gateway").without("tollgate.routes");
+        let root =
+            properties.root().without("spring.cloud.gateway").without(&format!("tollgate.{}", ROUTES.key));
         Self {
             listed_routes: gateway.get("routes"),
             gateway: gateway.without("routes"),
-            own_routes: properties.root().get("tollgate.routes"),
+            own_routes: ROUTES.node(&properties.root().get("tollgate")),
             own: root.get("tollgate"),
             verifies_tokens: verifies_tokens(&root),
             root,
@@ -140,6 +149,6 @@ impl<'a> Context<'a> {
 fn verifies_tokens(root: &Node<'_>) -> bool {
     let spring =
         ["issuer-uri", "jwk-set-uri", "public-key-location"].map(|name| root.get(SPRING_JWT).get(name));
-    let own = ["secret", "secret-base64"].map(|name| root.get("tollgate.jwt").get(name));
+    let own = [JWT_SECRET, JWT_SECRET_BASE64].map(|setting| setting.node(&root.get("tollgate")));
     spring.iter().chain(&own).any(Node::exists)
 }

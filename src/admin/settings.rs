@@ -1,11 +1,33 @@
 //! `tollgate.admin`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use tollgate_config::{Node, Value};
 
 use super::guard::{Token, Tokens};
-use crate::setting::parse_listen_address;
+use crate::setting::{Convert, Defaulted, Form, ListenAddress, Number, Setting};
+
+const PORT: Setting<Number<u16>> = Setting::new(
+    "port",
+    Number(0, u16::MAX),
+    "Turns on the admin port. 0 takes a free one, which the log names",
+)
+.unless_set("Off");
+const ADDRESS: Defaulted<ListenAddress> =
+    Setting::new("address", ListenAddress, "Any address beyond loopback needs `admin.token`")
+        .or(IpAddr::V4(Ipv4Addr::LOCALHOST));
+const TOKEN: Setting<Form> = Setting::new(
+    "token",
+    Form::Text,
+    "Sent as `Authorization: Bearer`. The probes and the dashboard's own files never need it",
+);
+const READ_TOKEN: Setting<Form> =
+    Setting::new("read-token", Form::Text, "A token that may only look. It needs `admin.token`");
+const DECIDE_TOKEN: Setting<Form> = Setting::new(
+    "decide-token",
+    Form::Text,
+    "A token that may only [decide and settle](other-proxies.md#your-own-programs). On this port, it needs `admin.token`",
+);
 
 pub(crate) struct AdminSettings {
     pub(crate) address: SocketAddr,
@@ -13,10 +35,25 @@ pub(crate) struct AdminSettings {
 }
 
 impl AdminSettings {
+    pub(crate) const SECTION: Setting<Form> = Setting::new(
+        "admin",
+        Form::Group(&[&PORT, &ADDRESS, &TOKEN, &READ_TOKEN, &DECIDE_TOKEN]),
+        "Dashboard, metrics and API",
+    );
+
+    pub(crate) fn has_port(own: &Node<'_>) -> bool {
+        PORT.value(&Self::SECTION.node(own)).is_some()
+    }
+
     /// `None` if the port is off. `has_rls` if the rate limit service has a use for the decide token.
     pub(crate) fn read(node: &Node<'_>, proxy_port: u16, has_rls: bool) -> Option<Self> {
-        let [port, address, token, read, decide] =
-            ["port", "address", "token", "read-token", "decide-token"].map(|name| node.get(name).value());
+        let [port, address, token, read, decide] = [
+            PORT.value(node),
+            ADDRESS.value(node),
+            TOKEN.value(node),
+            READ_TOKEN.value(node),
+            DECIDE_TOKEN.value(node),
+        ];
         let only_here = decide.clone().filter(|_| !has_rls);
         let Some(written_port) = port else {
             for idle in [address, token, read, only_here].iter().flatten() {
@@ -25,13 +62,13 @@ impl AdminSettings {
             }
             return None;
         };
-        let port = written_port.number(0..=u16::MAX)?;
+        let port = PORT.kind.convert(&written_port)?;
         if port != 0 && port == proxy_port {
             written_port.error("the admin port is the same as server.port", "give it a port of its own");
         }
-        let mut ip = Ipv4Addr::LOCALHOST.into();
+        let mut ip = ADDRESS.default;
         if let Some(address) = address {
-            ip = address.convert(parse_listen_address)?;
+            ip = ADDRESS.kind.convert(&address)?;
             if !ip.to_canonical().is_loopback() && token.is_none() {
                 let help = "set tollgate.admin.token, or leave the address at 127.0.0.1";
                 address.error("an admin port beyond loopback needs a token", help);
@@ -63,7 +100,7 @@ impl AdminSettings {
 impl Tokens {
     /// Those that the rate limit service takes.
     pub(crate) fn read_for_rls(node: &Node<'_>) -> Self {
-        let [admin, decide] = ["token", "decide-token"].map(|name| read_token(&node.get(name).value()?));
+        let [admin, decide] = [TOKEN, DECIDE_TOKEN].map(|setting| read_token(&setting.value(node)?));
         Self { admin, read: None, decide }
     }
 }

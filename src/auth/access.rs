@@ -10,7 +10,28 @@ use crate::key::Template;
 use crate::message::path::{self, Segments};
 use crate::message::{Claims, Request, Stop, json_text};
 use crate::predicate::{Conditions, Fit, PredicateReader, Role};
-use crate::setting::{Context, list_with_warning};
+use crate::setting::{Choice, Context, Convert, Declarations, Form, Setting, list_with_warning};
+
+const ACCESS: Setting<Form> = Setting::new(
+    "access",
+    Form::List(&Form::Group(&[&WHEN, &ALLOW, &CLAIM, &ANY_OF, &EQUALS])),
+    "Rules in order; the first whose `when` holds decides",
+);
+const WHEN: Setting<Form> =
+    Setting::new("when", Form::Calls(&[]), "Predicates that must all hold").unless_set("Every request");
+const ALLOW: Setting<Choice<Audience>> = Setting::new(
+    "allow",
+    Choice(&[
+        ("anyone", Audience::Anyone),
+        ("authenticated", Audience::Authenticated),
+        ("nobody", Audience::Nobody),
+    ]),
+    "Who may pass, in place of `claim`",
+);
+const CLAIM: Setting<Form> = Setting::new("claim", Form::Text, "A claim of the caller's token");
+const ANY_OF: Setting<Form> =
+    Setting::new("any-of", Form::List(&Form::Scalar), "The claim must have one of these");
+const EQUALS: Setting<Form> = Setting::new("equals", Form::Template, "The claim must be this");
 
 /// From the mildest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +61,13 @@ struct Rule {
     audience: String,
 }
 
+#[derive(Clone, PartialEq)]
+enum Audience {
+    Anyone,
+    Authenticated,
+    Nobody,
+}
+
 enum Allowed {
     Anyone,
     Authenticated,
@@ -49,8 +77,10 @@ enum Allowed {
 }
 
 impl Access {
+    pub(crate) const SETTINGS: Declarations = &[&ACCESS];
+
     pub(crate) fn read(context: &Context<'_>, predicates: &PredicateReader<'_>) -> Self {
-        let nodes = list_with_warning(&context.own.get("access"));
+        let nodes = list_with_warning(&ACCESS.node(&context.own));
         Self(nodes.iter().filter_map(|node| Rule::read(node, context, predicates)).collect())
     }
 
@@ -107,7 +137,7 @@ impl Access {
 
 impl Rule {
     fn read(node: &Node<'_>, context: &Context<'_>, predicates: &PredicateReader<'_>) -> Option<Self> {
-        let listed = node.get("when");
+        let listed = WHEN.node(node);
         let calls: Vec<_> = listed.list().iter().filter_map(Call::read).collect();
         if listed.exists() && calls.is_empty() {
             let help = "list its predicates; a rule that is meant for every request has no `when`";
@@ -115,22 +145,19 @@ impl Rule {
                 .error(format!("{} is empty, so the rule would hold for every request", listed.name()), help);
         }
         let when = Conditions::read(&calls, predicates, Role::Access);
-        let [allow, claim, equals] = ["allow", "claim", "equals"].map(|field| node.get(field).value());
-        let any_of: Vec<_> =
-            node.get("any-of").values().iter().map(|value| value.text().to_owned()).collect();
+        let [allow, claim, equals] = [ALLOW.value(node), CLAIM.value(node), EQUALS.value(node)];
+        let any_of: Vec<_> = ANY_OF.node(node).values().iter().map(|value| value.text().to_owned()).collect();
         let (allowed, audience) = match (
             allow,
             claim.as_ref().map(|claim| claim.text().trim()),
             equals,
             any_of.is_empty(),
         ) {
-            (Some(allow), None, None, true) => {
-                match allow.choice(&[("anyone", 0), ("authenticated", 1), ("nobody", 2)])? {
-                    0 => (Allowed::Anyone, "anyone".into()),
-                    1 => (Allowed::Authenticated, "callers with a valid token".into()),
-                    _ => (Allowed::Nobody, "nobody".into()),
-                }
-            }
+            (Some(allow), None, None, true) => match ALLOW.kind.convert(&allow)? {
+                Audience::Anyone => (Allowed::Anyone, "anyone".into()),
+                Audience::Authenticated => (Allowed::Authenticated, "callers with a valid token".into()),
+                Audience::Nobody => (Allowed::Nobody, "nobody".into()),
+            },
             (None, Some(claim), None, false) => {
                 let audience = format!("tokens whose {claim} has {}", any_of.join(" or "));
                 (Allowed::AnyOf(claim.into(), any_of), audience)

@@ -2,16 +2,22 @@
 
 use tollgate_config::Value;
 
-use crate::setting::{Context, flag};
+use crate::setting::{Context, Defaulted, Flag, Form, Setting};
+
+pub(super) const PUBLIC_PATHS: Setting<Form> =
+    Setting::new("public-paths", Form::List(&Form::Text), "Patterns that need no token")
+        .examples(&["GET /books/**"]);
+pub(crate) const IMPORTED: Defaulted<Flag> =
+    Setting::new("imported", Flag, "Written by `tollgate import`").or(false);
 
 const HELP: &str = "set tollgate.jwt.secret or spring.security.oauth2.resourceserver.jwt.issuer-uri, or add \
                     ForwardAuth, RedisLookup or a script; or accept that every route is open with tollgate.public-paths: [\"/**\"]";
 
 pub(crate) fn report_java_authentication(context: &Context<'_>) {
-    let (root, public) = (&context.root, context.own.get("public-paths"));
+    let (root, public) = (&context.root, PUBLIC_PATHS.node(&context.own));
     let accepts_loss = public.values().iter().any(|pattern| pattern.text().trim() == "/**");
     let is_replaced = context.verifies_tokens || context.checks_callers.get();
-    let is_imported = flag(&context.own.get("imported")) == Some(true);
+    let is_imported = IMPORTED.read(&context.own);
     if public.exists() && !context.verifies_tokens && !accepts_loss {
         public.warn(
             "public-paths has no effect, since no token is verified",

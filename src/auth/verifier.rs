@@ -16,8 +16,16 @@ use super::key::{Signing, VerifyKey, header_of};
 use super::key_set::KeySet;
 use super::{purpose, unauthorized};
 use crate::message::{Claims, Stop};
-use crate::setting::{Context, SPRING_JWT};
+use crate::setting::{Context, Form, JWT_SECRET, JWT_SECRET_BASE64, SPRING_JWT, Setting};
 use crate::upstream::Client;
+
+pub(super) const JWT: Setting<Form> =
+    Setting::new("jwt", Form::Group(&[]), "Tokens signed with a shared secret");
+pub(super) const TYPES: Setting<Form> = Setting::new(
+    "jwt.types",
+    Form::List(&Form::Scalar),
+    "Values of a token's `typ` header to accept, besides those of plain and access tokens",
+);
 
 /// As in Spring Security.
 const CLOCK_SKEW_SECONDS: u64 = 60;
@@ -53,10 +61,10 @@ fn decode_secret(text: &str) -> Option<Vec<u8>> {
 
 impl Verifier {
     pub(super) fn read(context: &Context<'_>) -> Option<Self> {
-        let (spring, own) = (context.root.get(SPRING_JWT), context.own.get("jwt"));
+        let (spring, own) = (context.root.get(SPRING_JWT), JWT.node(&context.own));
         let [issuer, key_set, public_key] =
             ["issuer-uri", "jwk-set-uri", "public-key-location"].map(|name| spring.get(name).value());
-        let [secret, encoded] = ["secret", "secret-base64"].map(|name| own.get(name).value());
+        let [secret, encoded] = [JWT_SECRET, JWT_SECRET_BASE64].map(|setting| setting.value(&context.own));
         secret.iter().chain(&encoded).for_each(|secret| _ = secret.resolved());
         let given: Vec<_> = [&secret, &encoded, &key_set, &public_key].into_iter().flatten().collect();
         if let [used, unused, ..] = given[..] {
@@ -68,7 +76,7 @@ impl Verifier {
         let algorithms = spring.get("jws-algorithms").or(&spring.get("jws-algorithm")).values();
         let algorithm =
             |name: &Value<'_>| name.convert(|text| Signing::parse(text).ok_or("write a name such as RS256"));
-        let (audiences, types) = (spring.get("audiences").values(), own.get("types").values());
+        let (audiences, types) = (spring.get("audiences").values(), TYPES.node(&context.own).values());
         // A misspelt `audiences` would let other services' tokens in.
         for (value, spelling) in spring.unread() {
             let help = spelling.map_or("remove it".into(), |name| format!("did you mean {name}?"));

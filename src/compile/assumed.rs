@@ -1,14 +1,13 @@
 //! `tollgate.project.assumed`: what an import took for granted must be true wherever its file is used.
 
+use tollgate_config::setting::PROJECT;
 use tollgate_config::{Condition, Node, Properties};
 
-use crate::setting::flag;
-
 pub(super) fn check(properties: &Properties) {
-    for entry in properties.root().get("tollgate.project.assumed").list() {
+    for entry in Condition::ASSUMED.node(&PROJECT.node(&properties.root().get("tollgate"))).list() {
         let condition = Condition::read(&entry);
         let outcome = condition.as_ref().and_then(|condition| condition.holds(properties));
-        match (condition, flag(&entry.get("holds")), outcome) {
+        match (condition, Condition::HOLDS.read(&entry), outcome) {
             (Some(_), Some(assumed), Some(outcome)) if assumed == outcome => {}
             (Some(condition), Some(assumed), Some(_)) => entry.error(
                 format!(

@@ -5,7 +5,13 @@ use tollgate_config::{Node, Problem, Value};
 use super::unread;
 use crate::routing::builtin::{Defaults, FilterReader, Scope};
 use crate::routing::route::Routes;
-use crate::setting::{Context, flag};
+use crate::setting::{Context, Form, Setting, flag};
+
+pub(super) const UNPORTED: Setting<Form> = Setting::new(
+    "unported",
+    Form::Map(&Form::Text),
+    "Java components that nothing stands in for; each is an error",
+);
 
 /// Spring's settings that only tune or debug its own machinery.
 const NETTY_ONLY: [&str; 12] = [
@@ -101,7 +107,7 @@ pub(super) fn report(context: &Context<'_>, is_lenient: bool, has_no_routes: boo
 
 /// What `tollgate import` found in Java and could not translate.
 fn report_unported(context: &Context<'_>, is_lenient: bool) {
-    let unported = context.own.get("unported");
+    let unported = UNPORTED.node(&context.own);
     unported.accept();
     for (name, what) in
         unported.flatten().iter().filter(|(name, what)| !(name.is_empty() && what.text().is_empty()))

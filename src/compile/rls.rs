@@ -1,9 +1,18 @@
 //! `tollgate.rls`.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use crate::admin::Tokens;
-use crate::setting::{Context, flag, parse_listen_address};
+use crate::admin::{AdminSettings, Tokens};
+use crate::limit::fields::rls::SERVICE_PORT;
+use crate::setting::{Context, Convert, Declarations, Defaulted, Form, ListenAddress, Setting, flag};
+
+pub(super) const RLS: Setting<Form> = Setting::new("rls", Form::Group(&[]), "Envoy's rate limit service");
+const ADDRESS: Defaulted<ListenAddress> = Setting::new(
+    "rls.address",
+    ListenAddress,
+    "Beyond loopback it needs TLS with client certificates, or the decide token",
+)
+.or(IpAddr::V4(Ipv4Addr::LOCALHOST));
 
 #[derive(Clone, Copy)]
 pub(crate) struct RlsSettings {
@@ -12,27 +21,29 @@ pub(crate) struct RlsSettings {
 }
 
 impl RlsSettings {
+    pub(crate) const SETTINGS: Declarations = &[&RLS, &SERVICE_PORT, &ADDRESS];
+
     /// `None` if the port is off.
     pub(super) fn read(context: &Context<'_>, proxy_port: u16) -> Option<Self> {
-        let (node, ssl) = (context.own.get("rls"), context.root.get("server.ssl"));
-        let address = node.get("address").value();
-        let Some(written_port) = node.get("port").value() else {
+        let (own, ssl) = (&context.own, context.root.get("server.ssl"));
+        let address = ADDRESS.value(own);
+        let Some(written_port) = SERVICE_PORT.value(own) else {
             address?.warn(
                 "this address has no effect, since the rate limit service is off",
                 "set tollgate.rls.port",
             );
             return None;
         };
-        let port = written_port.number(0..=u16::MAX)?;
+        let port = SERVICE_PORT.kind.convert(&written_port)?;
         if port != 0 && port == proxy_port {
             written_port.error(
                 "the rate limit service's port is the same as server.port",
                 "give it a port of its own",
             );
         }
-        let (mut ip, tokens) = (Ipv4Addr::LOCALHOST.into(), Tokens::read_for_rls(&context.own.get("admin")));
+        let (mut ip, tokens) = (ADDRESS.default, Tokens::read_for_rls(&AdminSettings::SECTION.node(own)));
         if let Some(address) = address {
-            ip = address.convert(parse_listen_address)?;
+            ip = ADDRESS.kind.convert(&address)?;
             let has_tls = ssl.exists() && flag(&ssl.get("enabled")) != Some(false);
             let knows_callers =
                 ssl.get("client-auth").value().is_some_and(|it| it.text().eq_ignore_ascii_case("need"));

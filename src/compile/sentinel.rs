@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use tollgate_config::{Node, Properties};
-use tollgate_discovery::Document;
+use tollgate_discovery::{Document, DocumentSettings};
 
 use self::api::Apis;
 use crate::limit::fields::response::Refusal;
@@ -34,9 +34,9 @@ pub(super) struct SentinelRules(Vec<(Kind, Properties)>);
 impl SentinelRules {
     pub(super) fn load(context: &Context<'_>, documents: &[Document]) -> Self {
         let (sentinel, switch) =
-            (context.root.get("spring.cloud.sentinel"), context.own.get("sentinel.enabled"));
+            (context.root.get("spring.cloud.sentinel"), DocumentSettings::SENTINEL.node(&context.own));
         let is_used = sentinel.exists() && flag(&sentinel.get("enabled")) != Some(false);
-        if flag(&switch) != Some(true) {
+        if !DocumentSettings::SENTINEL.read(&context.own) {
             if is_used && !switch.exists() {
                 let help = "set tollgate.sentinel.enabled: true to read its gateway rules as limits, or false to do without";
                 sentinel.warn("Alibaba Sentinel's rules are not read", help);
@@ -169,7 +169,10 @@ fn read_refusal(context: &Context<'_>) -> Refusal {
             is_own: true,
         },
         None => {
-            let body = context.own.get("sentinel.enabled").value().map(|place| place.with_text(USUAL_BODY));
+            let body = DocumentSettings::SENTINEL
+                .node(&context.own)
+                .value()
+                .map(|place| place.with_text(USUAL_BODY));
             Refusal {
                 page: body.and_then(|body| Page::read(None, &body, "application/json")).map(Arc::new),
                 ..Refusal::default()

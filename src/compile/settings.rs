@@ -4,16 +4,34 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZero;
 
-use super::rls::RlsSettings;
-use super::store::StoreSettings;
+use super::rls::{RLS, RlsSettings};
+use super::store::{BATCHING, EXPECTED_NODES, LEASES, MEMORY, StoreSettings, TIMEOUT};
 use crate::admin::AdminSettings;
 use crate::java_regex::JavaRegex;
 use crate::limit::Layout;
+use crate::limit::fields::store_failure::ON_STORE_FAILURE;
 use crate::message::Trust;
-use crate::routing::access_log::AccessLogSettings;
-use crate::setting::{Context, flag, parse_listen_address, parse_network};
+use crate::redis::{PREFIX, STORE};
+use crate::routing::access_log::{ACCESS_LOG, AccessLogSettings};
+use crate::setting::{
+    Context, Convert, Declarations, Defaulted, Flag, Form, Number, Setting, parse_listen_address,
+    parse_network,
+};
 
-const NEED_A_RESTART: &[&str] = &[
+const WORKERS: Setting<Number<usize>> =
+    Setting::new("workers", Number(1, 1024), "Threads that serve requests").unless_set("The cores");
+const REUSE_PORT: Defaulted<Flag> =
+    Setting::new("server.reuse-port", Flag, "Lets a new process bind beside this one").or(false);
+const PROXY_PROTOCOL: Defaulted<Flag> =
+    Setting::new("server.proxy-protocol", Flag, "Trusted proxies must begin with a PROXY header").or(false);
+const TRUSTED_PROXIES: Setting<Number<usize>> = Setting::new(
+    "trusted-proxies",
+    Number(0, 32),
+    "A number of hops, or the address ranges whose `X-Forwarded-For` is believed",
+)
+.also(Form::List(&Form::Text));
+
+const SPRINGS_THAT_NEED_A_RESTART: &[&str] = &[
     "server.port",
     "server.address",
     "spring.application.name",
@@ -21,20 +39,29 @@ const NEED_A_RESTART: &[&str] = &[
     "spring.data.redis",
     "management.server.port",
     "management.server.address",
-    "tollgate.access-log",
-    "tollgate.admin",
-    "tollgate.rls",
-    "tollgate.server.reuse-port",
-    "tollgate.store",
-    "tollgate.workers",
-    "tollgate.memory",
-    "tollgate.redis.prefix",
-    "tollgate.redis.timeout",
-    "tollgate.redis.leases",
-    "tollgate.redis.batching",
-    "tollgate.on-store-failure",
-    "tollgate.expected-nodes",
 ];
+
+fn need_a_restart() -> impl Iterator<Item = String> {
+    let own = [
+        ACCESS_LOG.key,
+        AdminSettings::SECTION.key,
+        RLS.key,
+        REUSE_PORT.key,
+        STORE.key,
+        WORKERS.key,
+        MEMORY.key,
+        PREFIX.key,
+        TIMEOUT.key,
+        LEASES.key,
+        BATCHING.key,
+        ON_STORE_FAILURE.key,
+        EXPECTED_NODES.key,
+    ];
+    SPRINGS_THAT_NEED_A_RESTART
+        .iter()
+        .map(ToString::to_string)
+        .chain(own.map(|key| format!("tollgate.{key}")))
+}
 
 pub(crate) struct Settings {
     /// `None` is every address, of both families.
@@ -47,36 +74,42 @@ pub(crate) struct Settings {
     pub(crate) is_metered: bool,
     pub(crate) workers: usize,
     pub(crate) store: StoreSettings,
-    /// What was written below each of `NEED_A_RESTART`.
+    /// What was written below each of `need_a_restart`.
     written: Vec<BTreeMap<String, String>>,
 }
 
 impl Settings {
+    pub(crate) const SETTINGS: Declarations = &[
+        &WORKERS,
+        &TRUSTED_PROXIES,
+        &REUSE_PORT,
+        &PROXY_PROTOCOL,
+        &StoreSettings::SETTINGS,
+        &AdminSettings::SECTION,
+        &ACCESS_LOG,
+        &RlsSettings::SETTINGS,
+    ];
+
     pub(super) fn read(context: &Context<'_>, layout: Layout) -> Self {
         let (server, cores) =
             (context.root.get("server"), std::thread::available_parallelism().map_or(1, NonZero::get));
         let port = server.get("port").value().and_then(|port| port.number(0..=u16::MAX)).unwrap_or(8080);
-        let written = |name: &&str| {
-            let values = context.root.get(name).flatten().into_iter();
+        let written = |name: String| {
+            let values = context.root.get(&name).flatten().into_iter();
             values.map(|(name, value)| (name, value.text().to_owned())).collect()
         };
         let rls = RlsSettings::read(context, port);
         Self {
             address: server.get("address").value().and_then(|value| value.convert(parse_listen_address)),
             port,
-            reuses_ports: flag(&context.own.get("server.reuse-port")) == Some(true),
-            admin: AdminSettings::read(&context.own.get("admin"), port, rls.is_some()),
+            reuses_ports: REUSE_PORT.read(&context.own),
+            admin: AdminSettings::read(&AdminSettings::SECTION.node(&context.own), port, rls.is_some()),
             rls,
-            access_log: AccessLogSettings::read(&context.own.get("access-log")),
+            access_log: AccessLogSettings::read(&ACCESS_LOG.node(&context.own)),
             is_metered: context.is_metered,
-            workers: context
-                .own
-                .get("workers")
-                .value()
-                .and_then(|workers| workers.number(1..=1024))
-                .unwrap_or(cores),
+            workers: WORKERS.read(&context.own).unwrap_or(cores),
             store: StoreSettings::read(context, layout),
-            written: NEED_A_RESTART.iter().map(written).collect(),
+            written: need_a_restart().map(written).collect(),
         }
     }
 
@@ -85,19 +118,19 @@ impl Settings {
     }
 
     /// The names of the settings that `newer` has otherwise.
-    pub(crate) fn differences<'s>(&'s self, newer: &'s Self) -> impl Iterator<Item = &'static str> + 's {
+    pub(crate) fn differences<'s>(&'s self, newer: &'s Self) -> impl Iterator<Item = String> + 's {
         let pairs = self.written.iter().zip(&newer.written);
-        NEED_A_RESTART.iter().copied().zip(pairs).filter(|(_, (old, new))| old != new).map(|(name, _)| name)
+        need_a_restart().zip(pairs).filter(|(_, (old, new))| old != new).map(|(name, _)| name)
     }
 }
 
 /// A setting that matches every address counts as one hop, or a client could name any address as its own.
 pub(super) fn read_trust(context: &Context<'_>) -> Trust {
     let (listed, pattern) =
-        (context.own.get("trusted-proxies").values(), context.gateway.get("trusted-proxies").value());
+        (TRUSTED_PROXIES.node(&context.own).values(), context.gateway.get("trusted-proxies").value());
     match (listed.as_slice(), pattern.and_then(|pattern| pattern.convert(JavaRegex::whole))) {
         ([hops], _) if hops.text().trim().bytes().all(|byte| byte.is_ascii_digit()) => {
-            Trust::Hops(hops.number(0..=32).unwrap_or(0))
+            Trust::Hops(TRUSTED_PROXIES.kind.convert(hops).unwrap_or(0))
         }
         ([_, ..], _) => {
             let networks: Vec<_> =
@@ -129,8 +162,8 @@ pub(super) fn read_trust(context: &Context<'_>) -> Trust {
 
 /// A count of hops would have every client send a header, and so name its own address.
 pub(super) fn read_proxy_protocol(context: &Context<'_>, trust: &Trust) -> bool {
-    let node = context.own.get("server.proxy-protocol");
-    let is_on = flag(&node) == Some(true);
+    let node = PROXY_PROTOCOL.node(&context.own);
+    let is_on = PROXY_PROTOCOL.read(&context.own);
     if is_on && matches!(trust, Trust::Nobody | Trust::Hops(_)) {
         let help = "list their ranges in tollgate.trusted-proxies, such as [10.0.0.0/8]";
         node.error("the PROXY protocol needs the addresses of the load balancers that may use it", help);

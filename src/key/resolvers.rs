@@ -7,7 +7,12 @@ use indexmap::IndexMap;
 use tollgate_config::{Call, Node, Value};
 
 use super::{Key, KeyResolver, Source};
-use crate::setting::Context;
+use crate::setting::{Context, Declarations, Form, Setting};
+
+const RESOLVERS: Setting<Form> =
+    Setting::new("key-resolvers", Form::Map(&Form::Templates), "Stand-ins for `KeyResolver` beans");
+const DEFAULT: Setting<Form> =
+    Setting::new("default-key-resolver", Form::Templates, "For a limiter that names no resolver");
 
 pub(crate) struct KeyResolvers {
     /// `None` where the declaration is wrong, which has been reported.
@@ -39,10 +44,11 @@ fn letters(name: &str) -> String {
 }
 
 impl KeyResolvers {
+    pub(crate) const SETTINGS: Declarations = &[&RESOLVERS, &DEFAULT];
+
     pub(crate) fn read(own: &Node<'_>, custom: HashMap<String, Arc<dyn KeyResolver>>) -> Self {
-        let declared =
-            own.get("key-resolvers").entries().into_iter().map(|(name, node)| (name, Key::read(&node)));
-        let default = own.get("default-key-resolver");
+        let declared = RESOLVERS.node(own).entries().into_iter().map(|(name, node)| (name, Key::read(&node)));
+        let default = DEFAULT.node(own);
         Self { custom, declared: declared.collect(), default: default.exists().then(|| Key::read(&default)) }
     }
 
@@ -63,7 +69,7 @@ impl KeyResolvers {
             context.missing.declare(
                 value,
                 format!("the key resolver {name} is Java code"),
-                "key-resolvers",
+                RESOLVERS.key,
                 &name,
                 example,
             );
@@ -93,7 +99,7 @@ impl KeyResolvers {
         let example =
             "\"{ip}\"  # or {header.X-User-Id}, {jwt.sub}...: whatever the primary KeyResolver bean reads";
         let message = format!("this limiter names no key-resolver, and {why}");
-        context.missing.declare(call.name(), message, "", "default-key-resolver", example);
+        context.missing.declare(call.name(), message, "", DEFAULT.key, example);
         None
     }
 }

@@ -10,7 +10,20 @@ use super::fields::Written;
 use super::fields::headers::{HeaderStyle, ascii_name};
 use super::{Definition, LimitId, RequestLimit};
 use crate::predicate::PredicateReader;
-use crate::setting::Context;
+use crate::setting::{Choice, Context, Declarations, Defaulted, Form, Setting};
+
+const LIMITS: Setting<Form> =
+    Setting::new("limits", Form::Map(&Form::Group(Definition::SETTINGS)), "Named limits");
+pub(crate) const LAYOUT: Defaulted<Choice<Layout>> = Setting::new(
+    "redis.layout",
+    Choice(&[
+        ("native", Layout::Native),
+        ("spring", Layout::Spring),
+        ("spring-legacy", Layout::SpringLegacy),
+    ]),
+    "`spring` (4.2 and later) or `spring-legacy` [shares buckets with Spring](migration.md)",
+)
+.or(Layout::Native);
 
 const MAX_LIMITS_PER_FILTER: usize = 32;
 
@@ -35,6 +48,8 @@ pub(crate) struct LimitReader<'a> {
 }
 
 impl<'a> LimitReader<'a> {
+    pub(crate) const SETTINGS: Declarations = &[&LIMITS, &LAYOUT];
+
     pub(crate) fn read(context: &Context<'a>, predicates: &PredicateReader<'_>) -> Self {
         let read = |(name, node): (String, Node<'a>)| {
             if name.contains([':', ',']) {
@@ -46,13 +61,11 @@ impl<'a> LimitReader<'a> {
             let definition = Definition::read(&Written { node: &node, context, predicates });
             (name, (node, definition))
         };
-        let named = context.own.get("limits").entries().into_iter().map(read).collect();
-        let layouts =
-            [("native", Layout::Native), ("spring", Layout::Spring), ("spring-legacy", Layout::SpringLegacy)];
-        let layout = context.own.get("redis.layout").value().and_then(|name| name.choice(&layouts));
+        let named = LIMITS.node(&context.own).entries().into_iter().map(read).collect();
+
         Self {
             named,
-            layout: layout.unwrap_or_default(),
+            layout: LAYOUT.read(&context.own),
             compiled: RefCell::default(),
             lent: RefCell::default(),
             added: Cell::new(0),

@@ -3,8 +3,18 @@
 use tollgate_config::{Node, Value};
 use tollgate_limit::{RedisOptions, RedisTls};
 
-use crate::setting::{Context, duration, flag};
+use crate::setting::{Choice, Context, Form, Setting, duration, flag};
 use crate::tls;
+
+pub(crate) const STORE: Setting<Choice<bool>> = Setting::new(
+    "store",
+    Choice(&[("memory", false), ("redis", true)]),
+    "Where buckets are kept. `memory` counts for each process apart",
+)
+.unless_set("`redis` if any Redis key is set, else `memory`");
+pub(crate) const PREFIX: Setting<Form> =
+    Setting::new("redis.prefix", Form::Text, "Keeps deployments on one Redis apart")
+        .unless_set("`spring.application.name`, else `tollgate`");
 
 /// They tune the Java client. `timeout` is usually seconds long, so `tollgate.redis.timeout` replaces it.
 const JAVA_CLIENT: [&str; 9] = [
@@ -27,7 +37,7 @@ pub(crate) fn section<'a>(context: &Context<'a>) -> Node<'a> {
 pub(crate) fn prefix(context: &Context<'_>, uses_redis: bool) -> Option<String> {
     // Deployments whose name is the same unfilled placeholder would share their buckets.
     let application = || uses_redis.then(|| text(&context.root.get("spring.application.name")))?;
-    text(&context.own.get("redis.prefix")).or_else(application)
+    text(&PREFIX.node(&context.own)).or_else(application)
 }
 
 fn text(node: &Node<'_>) -> Option<String> {

@@ -23,6 +23,19 @@ use self::spool::Spool;
 use crate::limit::{Charge, Ledger, Outcome};
 use crate::message::{Request, percent_decoded};
 use crate::routing::table::Table;
+use crate::setting::{Form, Setting};
+
+pub(crate) const ACCESS_LOG: Setting<Form> =
+    Setting::new("access-log", Form::Group(&[&PATH, &SECRET]), "One line for each request");
+const PATH: Setting<Form> =
+    Setting::new("path", Form::Text, "A file, or `stdout`, for [the access log](tracing.md#the-access-log)")
+        .unless_set("Off");
+const SECRET: Setting<Form> = Setting::new(
+    "secret",
+    Form::Text,
+    "Keys the digests. Set it so that a client has one digest on all nodes and across restarts",
+)
+.unless_set("Random at each start");
 
 /// nginx's status for a client that left before the response.
 const CLIENT_LEFT: u16 = 499;
@@ -37,7 +50,7 @@ pub(crate) struct AccessLogSettings {
 impl AccessLogSettings {
     /// `None` if the log is off.
     pub(crate) fn read(node: &Node<'_>) -> Option<Self> {
-        let (path, secret) = (node.get("path").value(), node.get("secret").value());
+        let (path, secret) = (PATH.value(node), SECRET.value(node));
         if let (None, Some(secret)) = (&path, &secret) {
             secret.warn(
                 "this secret has no effect, since the access log is off",

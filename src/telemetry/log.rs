@@ -18,9 +18,30 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use self::outlet::Outlet;
 pub(crate) use self::outlet::dropped_lines;
+use crate::setting::{Choice, Declarations, Defaulted, Form, Setting};
+
+const LOG: Setting<Form> = Setting::new("log", Form::Group(&[&LEVEL, &FORMAT]), "The log on standard error");
+const LEVEL: Defaulted<Choice<LevelFilter>> = Setting::new(
+    "level",
+    Choice(&[
+        ("error", LevelFilter::ERROR),
+        ("warn", LevelFilter::WARN),
+        ("info", LevelFilter::INFO),
+        ("debug", LevelFilter::DEBUG),
+    ]),
+    "The least that is logged. `debug` adds a line for each error that the gateway itself answers",
+)
+.or(LevelFilter::INFO);
+const FORMAT: Defaulted<Choice<bool>> = Setting::new(
+    "format",
+    Choice(&[("text", false), ("json", true)]),
+    "`json` is one object a line, with `timestamp`, `level`, `message` and, on some debug lines, `route`",
+)
+.or(false);
 
 /// The log begins before the configuration is read, and follows its reloads.
-static CURRENT: RwLock<LogSettings> = RwLock::new(LogSettings { level: LevelFilter::INFO, is_json: false });
+static CURRENT: RwLock<LogSettings> =
+    RwLock::new(LogSettings { level: LEVEL.default, is_json: FORMAT.default });
 
 /// `tollgate.log`.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,17 +51,11 @@ pub(crate) struct LogSettings {
 }
 
 impl LogSettings {
-    pub(crate) fn read(node: &Node<'_>) -> Self {
-        let levels = [
-            ("error", LevelFilter::ERROR),
-            ("warn", LevelFilter::WARN),
-            ("info", LevelFilter::INFO),
-            ("debug", LevelFilter::DEBUG),
-        ];
-        let level = node.get("level").value().and_then(|level| level.choice(&levels));
-        let is_json =
-            node.get("format").value().and_then(|name| name.choice(&[("text", false), ("json", true)]));
-        Self { level: level.unwrap_or(LevelFilter::INFO), is_json: is_json == Some(true) }
+    pub(crate) const SETTINGS: Declarations = &[&LOG];
+
+    pub(crate) fn read(own: &Node<'_>) -> Self {
+        let node = &LOG.node(own);
+        Self { level: LEVEL.read(node), is_json: FORMAT.read(node) }
     }
 
     pub(crate) fn apply(self) {

@@ -11,10 +11,26 @@ use super::Service;
 use super::forwarding::Forwarding;
 use super::health::Ejection;
 use super::names::NameSet;
-use super::subset::MetadataMatch;
+use super::subset::{MATCH_METADATA, MetadataMatch};
 use crate::message::{Failure, Response};
-use crate::setting::{Context, duration, flag};
+use crate::setting::{Choice, Context, Declarations, Defaulted, Form, Number, Setting, Time, duration, flag};
 use crate::tls::ClientTls;
+
+const UPSTREAMS: Setting<Form> = Setting::new("upstreams", Form::Group(&[]), "How an instance is chosen");
+const EJECT_AFTER: Defaulted<Number<u32>> = Setting::new(
+    "upstreams.eject-after",
+    Number(1, u32::MAX),
+    "Broken or timed-out exchanges in a row that put an instance out",
+)
+.or(5);
+const EJECT_FOR: Defaulted<Time> =
+    Setting::new("upstreams.eject-for", Time::Positive, "How long it stays out").or(Duration::from_secs(10));
+const HEADER_CASE: Defaulted<Choice<bool>> = Setting::new(
+    "server.header-case",
+    Choice(&[("lower", false), ("title", true)]),
+    "How header names are spelt in HTTP/1.1",
+)
+.or(false);
 
 const HOP_BY_HOP: [&str; 9] = [
     "connection",
@@ -75,6 +91,9 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    pub(crate) const SETTINGS: Declarations =
+        &[&UPSTREAMS, &EJECT_AFTER, &EJECT_FOR, &MATCH_METADATA, &HEADER_CASE];
+
     pub(crate) fn read(context: &Context<'_>, services: Vec<Arc<Service>>) -> Self {
         let (gateway, client) = (&context.gateway, context.gateway.get("httpclient"));
         if client.get("proxy").exists() {
@@ -92,7 +111,7 @@ impl Client {
         let always =
             if listed.is_empty() { &HOP_BY_HOP[..] } else { &["connection", "transfer-encoding", "upgrade"] };
         hop_by_hop.extend(always.iter().copied().map(HeaderName::from_static));
-        let (own, case) = (context.own.get("upstreams"), context.own.get("server.header-case").value());
+        let own = &context.own;
         Self {
             services,
             metadata_match: MetadataMatch::read(context),
@@ -103,16 +122,8 @@ impl Client {
                 .unwrap_or(Duration::from_secs(10)),
             max_idle: duration(&client.get("pool.max-idle-time")).unwrap_or(Duration::from_secs(30)),
             max_life: duration(&client.get("pool.max-life-time")).unwrap_or(Duration::MAX) * u32::from(pools),
-            ejection: Ejection {
-                after: own
-                    .get("eject-after")
-                    .value()
-                    .and_then(|count| count.number(1..=u32::MAX))
-                    .unwrap_or(5),
-                lasts: duration(&own.get("eject-for")).unwrap_or(Duration::from_secs(10)),
-            },
-            uses_title_case: case.and_then(|case| case.choice(&[("lower", false), ("title", true)]))
-                == Some(true),
+            ejection: Ejection { after: EJECT_AFTER.read(own), lasts: EJECT_FOR.read(own) },
+            uses_title_case: HEADER_CASE.read(own),
             uses_404: flag(&gateway.get("loadbalancer.use404")) == Some(true),
         }
     }

@@ -11,7 +11,20 @@ use super::check::Checks;
 use super::endpoint::{Endpoint, default_port};
 use super::service::{Member, Service};
 use super::subset::MetadataMatch;
-use crate::setting::{Context, flag};
+use crate::setting::{Context, Declarations, Form, Setting, flag};
+
+const KNOWN: [&str; 5] = ["lb", "http", "https", "ws", "wss"];
+const SCHEMES: Setting<Form> = Setting::new(
+    "schemes",
+    Form::Map(&Form::OneOf(&[
+        Form::Word(KNOWN[0]),
+        Form::Word(KNOWN[1]),
+        Form::Word(KNOWN[2]),
+        Form::Word(KNOWN[3]),
+        Form::Word(KNOWN[4]),
+    ])),
+    "An application's own URI schemes",
+);
 
 type Used = IndexMap<(String, Option<bool>), (Arc<Service>, Origin)>;
 
@@ -25,6 +38,8 @@ pub(crate) struct ServiceReader {
 }
 
 impl ServiceReader {
+    pub(crate) const SETTINGS: Declarations = &[&SCHEMES];
+
     pub(crate) fn read(context: &Context<'_>) -> Self {
         let (root, metadata_match) = (&context.root, Arc::new(MetadataMatch::read(context)));
         let listed =
@@ -32,8 +47,8 @@ impl ServiceReader {
         let listed = listed.map(|(name, node)| {
             (name, node.list().iter().filter_map(|node| read_instance(node, &metadata_match)).collect())
         });
-        let known = ["lb", "http", "https", "ws", "wss"].map(|scheme| (scheme, scheme));
-        let schemes = root.get("tollgate.schemes").entries().into_iter();
+        let known = KNOWN.map(|scheme| (scheme, scheme));
+        let schemes = SCHEMES.node(&context.own).entries().into_iter();
         let schemes =
             schemes.filter_map(|(name, node)| Some((name.to_lowercase(), node.value()?.choice(&known)?)));
         Self {

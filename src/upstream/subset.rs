@@ -7,7 +7,13 @@ use tollgate_config::Node;
 
 use crate::key::{Source, Template};
 use crate::message::{Failure, Request};
-use crate::setting::Context;
+use crate::setting::{Context, Form, Setting};
+
+pub(super) const MATCH_METADATA: Setting<Form> = Setting::new(
+    "upstreams.match-metadata",
+    Form::Map(&Form::Template),
+    "By metadata field, the value that a request prefers",
+);
 
 /// An instance's or a request's value for each field that is matched.
 pub(crate) type Labels = Vec<Option<CompactString>>;
@@ -35,15 +41,7 @@ impl MetadataMatch {
             }
             Some((field, template))
         };
-        Self(
-            context
-                .own
-                .get("upstreams.match-metadata")
-                .dotted_entries(&[])
-                .into_iter()
-                .filter_map(read)
-                .collect(),
-        )
+        Self(MATCH_METADATA.node(&context.own).dotted_entries(&[]).into_iter().filter_map(read).collect())
     }
 
     pub(crate) fn is_empty(&self) -> bool {

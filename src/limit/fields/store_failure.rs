@@ -9,7 +9,7 @@ use crate::setting::{Choice, Declarations, Defaulted, Setting};
 const KEY: &str = "on-store-failure";
 const CHOICES: Choice<OnFailure> =
     Choice(&[("local", OnFailure::Local), ("allow", OnFailure::Allow), ("deny", OnFailure::Deny)]);
-const HELP: &str = "What happens while Redis is away";
+const HELP: &str = "What happens [while Redis is away](guarantees.md#outages)";
 const OF_LIMIT: Setting<Choice<OnFailure>> =
     Setting::new(KEY, CHOICES, HELP).unless_set("`tollgate.on-store-failure`");
 /// Below `tollgate`, for limits that do not say.

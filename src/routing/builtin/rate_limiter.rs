@@ -19,7 +19,13 @@ use crate::limit::fields::headers::{HeaderStyle, SpringHeaders};
 use crate::limit::fields::numbers::Numbers;
 use crate::limit::{Definition, Gate, Layout, RequestLimit, WrittenRate};
 use crate::predicate::PredicateReader;
-use crate::setting::{Context, parse_status};
+use crate::setting::{Context, Form, Setting, parse_status};
+
+pub(super) const INHERITED: Setting<Form> = Setting::new(
+    "request-rate-limiter",
+    Form::Group(Definition::INHERITED_SETTINGS),
+    "Applied to every `RequestRateLimiter`",
+);
 
 const REMAINING: &str = "x-ratelimit-remaining";
 /// The bean whose numbers a limiter gets if it names no other and has none of `NUMBERS`.
@@ -64,7 +70,7 @@ impl SpringDefaults {
             denies_empty_key: is_on(filter.get("deny-empty-key")),
             empty_key_status: status,
             inherited: Definition::read_defaults(&Written {
-                node: &context.own.get("request-rate-limiter"),
+                node: &INHERITED.node(&context.own),
                 context,
                 predicates,
             }),

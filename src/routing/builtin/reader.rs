@@ -10,16 +10,23 @@ use tollgate_config::{Call, Node};
 use super::RateLimiter;
 use super::circuit_breaker::BreakerSettings;
 use super::local_cache::CacheSettings;
-use super::rate_limiter::SpringDefaults;
-use super::scripts::Scripts;
+use super::rate_limiter::{INHERITED, SpringDefaults};
+use super::scripts::{SCRIPTS, Scripts};
 use super::secure_headers::SecureHeaderSettings;
 use crate::filter::Filter;
 use crate::key::{KeyResolver, KeyResolvers};
 use crate::limit::{LimitReader, RequestLimit};
 use crate::predicate::{Predicate, PredicateReader};
 use crate::redis::Redis;
-use crate::setting::{Context, list_with_warning};
+use crate::setting::{Context, Declarations, Defaulted, Form, Number, Setting, list_with_warning};
 use crate::upstream::ServiceReader;
+
+const DEFAULT_FILTERS: Setting<Form> =
+    Setting::new("default-filters", Form::Calls(&[&ORDER]), "Filters for every route, before Spring's");
+const ORDER: Defaulted<Number<i32>> =
+    Setting::new("order", Number(i32::MIN, i32::MAX), "The filter's place among the others").or(0);
+const STAND_INS: Setting<Form> =
+    Setting::new("filters", Form::Map(&Form::Calls(&[])), "Stand-ins for Java filters");
 
 pub(crate) type FilterFactory = Arc<dyn Fn(&Call<'_>) -> Option<Arc<dyn Filter>> + Send + Sync>;
 
@@ -61,16 +68,18 @@ pub(crate) struct FilterReader<'a> {
 }
 
 impl<'a> FilterReader<'a> {
+    pub(crate) const SETTINGS: Declarations = &[&DEFAULT_FILTERS, &STAND_INS, &INHERITED, &SCRIPTS];
+
     pub(crate) fn new(context: &Context<'a>, predicates: &PredicateReader<'_>, beans: &'a Beans) -> Self {
         let Context { root, gateway, own, .. } = context;
         let calls = |node: &Node<'a>| list_with_warning(node).iter().filter_map(Call::read).collect();
         let status_header = gateway.get("set-status.original-status-header-name").value();
         let own_default = |node: &Node<'a>| {
-            let order = node.get("order").value().and_then(|order| order.number(i32::MIN..=i32::MAX));
-            Some((Call::read(node)?, order.unwrap_or(0)))
+            let order = ORDER.read(node);
+            Some((Call::read(node)?, order))
         };
         let (own_defaults, own_orders) =
-            list_with_warning(&own.get("default-filters")).iter().filter_map(own_default).unzip();
+            list_with_warning(&DEFAULT_FILTERS.node(own)).iter().filter_map(own_default).unzip();
         Self {
             beans,
             limits: LimitReader::read(context, predicates),
@@ -80,8 +89,8 @@ impl<'a> FilterReader<'a> {
             own_defaults,
             own_orders,
             spring_defaults: calls(&gateway.get("default-filters")),
-            stand_ins: own
-                .get("filters")
+            stand_ins: STAND_INS
+                .node(own)
                 .entries()
                 .into_iter()
                 .map(|(name, node)| (name, calls(&node)))

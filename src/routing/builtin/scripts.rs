@@ -10,7 +10,12 @@ use super::{Built, Scope};
 use crate::filter::{Arguments, FilterStep};
 use crate::memo::Memo;
 use crate::script::{Script, ScriptFilter};
-use crate::setting::Context;
+use crate::setting::{Context, Form, Setting};
+
+pub(super) const SCRIPTS: Setting<Form> =
+    Setting::new("scripts", Form::Map(&Form::Group(&[&FILE, &CODE])), "Filters in Lua, by name");
+const FILE: Setting<Form> = Setting::new("file", Form::Text, "Its file");
+const CODE: Setting<Form> = Setting::new("code", Form::Text, "Its text");
 
 /// By name. `None` where the script is wrong, which has been reported.
 pub(super) struct Scripts(IndexMap<String, Option<Arc<Script>>>);
@@ -18,7 +23,7 @@ pub(super) struct Scripts(IndexMap<String, Option<Arc<Script>>>);
 impl Scripts {
     pub(super) fn read(context: &Context<'_>) -> Self {
         let read = |(name, node): (String, Node<'_>)| (name.clone(), compile(&name, &node, context));
-        Self(context.own.get("scripts").entries().into_iter().map(read).collect())
+        Self(SCRIPTS.node(&context.own).entries().into_iter().map(read).collect())
     }
 
     pub(super) fn get(&self, name: &str) -> Option<&Option<Arc<Script>>> {
@@ -29,7 +34,7 @@ impl Scripts {
 }
 
 fn compile(name: &str, node: &Node<'_>, context: &Context<'_>) -> Option<Arc<Script>> {
-    let (written, place, source) = match (node.get("file").value(), node.get("code").value()) {
+    let (written, place, source) = match (FILE.value(node), CODE.value(node)) {
         (Some(file), None) => {
             let beside = Path::new(file.origin().source()).with_file_name(file.text().trim());
             let file = if beside.is_file() { file.with_text(&beside.to_string_lossy()) } else { file };

@@ -7,7 +7,65 @@ use http::{Method, Version};
 use tollgate_config::Node;
 
 use crate::message::{Budget, Failure, Survey};
-use crate::setting::{duration, flag};
+use crate::setting::{Convert, Declarations, Defaulted, Form, Number, Setting, Size, Time, flag};
+
+const SERVER: Setting<Form> = Setting::new(
+    "server",
+    Form::Group(&[
+        &HEADER_TIMEOUT,
+        &IDLE_TIMEOUT,
+        &BODY_TIMEOUT,
+        &WRITE_TIMEOUT,
+        &SILENCE_TIMEOUT,
+        &SHUTDOWN_TIMEOUT,
+        &SHUTDOWN_DELAY,
+        &MAX_HEADER_SIZE,
+        &MAX_URL_LENGTH,
+        &MAX_BUFFERED_BODY,
+        &MAX_BUFFERED_TOTAL,
+        &MAX_HEADERS,
+        &MAX_STREAMS,
+        &MAX_RESETS,
+    ]),
+    "[Bounds on clients](bounds.md)",
+);
+const HEADER_TIMEOUT: Defaulted<Time> =
+    Setting::new("header-timeout", Time::Positive, "For a request's head").or(Duration::from_secs(10));
+const IDLE_TIMEOUT: Defaulted<Time> =
+    Setting::new("idle-timeout", Time::Positive, "Between requests").or(Duration::from_secs(120));
+const BODY_TIMEOUT: Defaulted<Time> =
+    Setting::new("body-timeout", Time::Positive, "For a pause in a request's body")
+        .or(Duration::from_secs(30));
+const WRITE_TIMEOUT: Defaulted<Time> =
+    Setting::new("write-timeout", Time::Positive, "For a client that does not read")
+        .or(Duration::from_secs(60));
+const SILENCE_TIMEOUT: Defaulted<Time> =
+    Setting::new("silence-timeout", Time::Positive, "For an open request with no traffic")
+        .or(Duration::from_secs(3600));
+const SHUTDOWN_TIMEOUT: Defaulted<Time> =
+    Setting::new("shutdown-timeout", Time::Positive, "For requests in flight at a stop")
+        .or(Duration::from_secs(25));
+const SHUTDOWN_DELAY: Defaulted<Time> =
+    Setting::new("shutdown-delay", Time::OrZero, "How long the port serves on after SIGTERM")
+        .or(Duration::ZERO);
+const MAX_HEADER_SIZE: Defaulted<Size> =
+    Setting::new("max-header-size", Size(256, 1 << 30), "A request's headers together").or(32 << 10);
+const MAX_URL_LENGTH: Defaulted<Size> =
+    Setting::new("max-url-length", Size(256, 1 << 30), "Path and query").or(8 << 10);
+const MAX_BUFFERED_BODY: Defaulted<Size> =
+    Setting::new("max-buffered-body", Size(256, 1 << 30), "A body that is held in memory").or(1 << 20);
+const MAX_BUFFERED_TOTAL: Defaulted<Size> = Setting::new(
+    "max-buffered-total",
+    Size(256, 1 << 40),
+    "All bodies that are held in memory at once. Unless set, it has room for at least one",
+)
+.or(256 << 20);
+const MAX_HEADERS: Defaulted<Number<usize>> =
+    Setting::new("max-headers", Number(1, 1000), "A request's headers").or(100);
+const MAX_STREAMS: Defaulted<Number<u32>> =
+    Setting::new("max-streams", Number(1, 100_000), "HTTP/2 streams on a connection").or(200);
+const MAX_RESETS: Defaulted<Number<usize>> =
+    Setting::new("max-resets", Number(1, 100_000), "HTTP/2 streams that were reset at once").or(50);
 
 const LEAST_ROOM: usize = 64 << 10;
 /// HTTP/2 counts 32 bytes for each header beside its text.
@@ -30,71 +88,51 @@ pub(crate) struct Bounds {
     pub(crate) max_resets: usize,
 }
 
+/// Where Spring has a key for the same thing, that one serves too.
+fn or_springs<K: Convert<Value: Copy>>(
+    setting: &Defaulted<K>,
+    own: &Node<'_>,
+    root: &Node<'_>,
+    springs: &[&str],
+) -> K::Value {
+    let own = setting.node(own);
+    let spring = springs.iter().map(|name| root.get(name)).find(|spring| spring.exists() && !own.exists());
+    spring.unwrap_or(own).value().and_then(|value| setting.kind.convert(&value)).unwrap_or(setting.default)
+}
+
 impl Bounds {
+    pub(crate) const SETTINGS: Declarations = &[&SERVER];
+
     pub(crate) fn read(root: &Node<'_>, own: &Node<'_>) -> Self {
-        let own = own.get("server");
-        // Where Spring has a key for the same thing, that one serves too.
-        let either = |name: &str, springs: &[&str]| {
-            springs
-                .iter()
-                .map(|name| root.get(name))
-                .find(|spring| spring.exists() && !own.get(name).exists())
-                .unwrap_or(own.get(name))
-        };
-        let seconds = |name: &str, springs: &[&str], default| {
-            duration(&either(name, springs)).unwrap_or(Duration::from_secs(default))
-        };
-        let size = |name: &str, springs: &[&str], most: u64, default: usize| {
-            let value = either(name, springs).value();
-            let size = value.and_then(|value| {
-                let size = value.size()?;
-                value.convert(|_| {
-                    if (256..=most).contains(&size) {
-                        Ok(size)
-                    } else {
-                        Err(format!("it is from 256 to {most} bytes"))
-                    }
-                })
-            });
-            size.map_or(default, |size| size as usize)
-        };
-        let count = |name: &str, most: u32, default| {
-            own.get(name).value().and_then(|value| value.number(1..=most)).unwrap_or(default)
-        };
-        let each = size("max-buffered-body", &[], 1 << 30, 1 << 20);
+        let own = &SERVER.node(own);
+        let size =
+            |setting: &Defaulted<Size>, springs: &[&str]| or_springs(setting, own, root, springs) as usize;
+        let each = size(&MAX_BUFFERED_BODY, &[]);
+        let total =
+            MAX_BUFFERED_TOTAL.given(own).unwrap_or(MAX_BUFFERED_TOTAL.default.max(each as u64)) as usize;
         Self {
             speaks_http2: flag(&root.get("server.http2.enabled")).unwrap_or(true),
-            header_timeout: seconds("header-timeout", &[], 10),
-            idle_timeout: seconds("idle-timeout", &["server.netty.idle-timeout"], 120),
-            body_timeout: seconds("body-timeout", &[], 30),
-            write_timeout: seconds("write-timeout", &[], 60),
-            silence_timeout: seconds("silence-timeout", &[], 3600),
-            shutdown_delay: own
-                .get("shutdown-delay")
-                .value()
-                .and_then(|delay| delay.duration())
-                .unwrap_or_default(),
-            shutdown_timeout: seconds(
-                "shutdown-timeout",
+            header_timeout: HEADER_TIMEOUT.read(own),
+            idle_timeout: or_springs(&IDLE_TIMEOUT, own, root, &["server.netty.idle-timeout"]),
+            body_timeout: BODY_TIMEOUT.read(own),
+            write_timeout: WRITE_TIMEOUT.read(own),
+            silence_timeout: SILENCE_TIMEOUT.read(own),
+            shutdown_delay: SHUTDOWN_DELAY.read(own),
+            shutdown_timeout: or_springs(
+                &SHUTDOWN_TIMEOUT,
+                own,
+                root,
                 &["spring.lifecycle.timeout-per-shutdown-phase"],
-                25,
             ),
             max_header_size: size(
-                "max-header-size",
+                &MAX_HEADER_SIZE,
                 &["server.max-http-request-header-size", "server.max-http-header-size"],
-                1 << 30,
-                32 << 10,
             ),
-            max_headers: count("max-headers", 1000, 100) as usize,
-            max_url_length: size(
-                "max-url-length",
-                &["server.netty.max-initial-line-length"],
-                1 << 30,
-                8 << 10,
-            ),
-            budget: Budget { each, total: size("max-buffered-total", &[], 1 << 40, each.max(256 << 20)) },
-            max_streams: count("max-streams", 100_000, 200),
-            max_resets: count("max-resets", 100_000, 50) as usize,
+            max_headers: MAX_HEADERS.read(own),
+            max_url_length: size(&MAX_URL_LENGTH, &["server.netty.max-initial-line-length"]),
+            budget: Budget { each, total },
+            max_streams: MAX_STREAMS.read(own),
+            max_resets: MAX_RESETS.read(own),
         }
     }
 

@@ -2,7 +2,22 @@
 
 use tollgate_config::Node;
 
-const DEFAULT_MAX_CONNECTIONS: usize = 100_000;
+use crate::setting::{Declarations, Defaulted, Form, Number, Setting};
+
+const OVERLOAD: Setting<Form> = Setting::new(
+    "overload",
+    Form::Group(&[&MAX_CONNECTIONS, &MAX_CONNECTIONS_PER_IP, &MAX_IN_FLIGHT, &CPU, &MEMORY]),
+    "Protects the node itself",
+);
+const COUNT: Number<usize> = Number(1, 100_000_000);
+const MAX_CONNECTIONS: Defaulted<Number<usize>> =
+    Setting::new("max-connections", COUNT, "Open connections").or(100_000);
+const MAX_CONNECTIONS_PER_IP: Setting<Number<usize>> =
+    Setting::new("max-connections-per-ip", COUNT, "Open connections from one address");
+const MAX_IN_FLIGHT: Setting<Number<usize>> = Setting::new("max-in-flight", COUNT, "Requests in flight");
+const CPU: Setting<Form> = Setting::new("cpu", Form::Percentage, "Percent of the workers' cores");
+const MEMORY: Setting<Form> =
+    Setting::new("memory", Form::Percentage, "Percent of the cgroup's or the machine's memory");
 
 pub(crate) struct Overload {
     pub(crate) max_connections: usize,
@@ -14,10 +29,12 @@ pub(crate) struct Overload {
 }
 
 impl Overload {
-    pub(crate) fn read(node: &Node<'_>) -> Self {
-        let count = |name: &str| node.get(name).value()?.number(1..=100_000_000);
-        let percentage = |name: &str| {
-            node.get(name).value()?.convert(|text| {
+    pub(crate) const SETTINGS: Declarations = &[&OVERLOAD];
+
+    pub(crate) fn read(own: &Node<'_>) -> Self {
+        let node = &OVERLOAD.node(own);
+        let percentage = |setting: Setting<Form>| {
+            setting.value(node)?.convert(|text| {
                 let number = text.trim_end_matches('%').trim().parse().ok();
                 number
                     .filter(|number| (1.0..=100.0).contains(number))
@@ -25,11 +42,11 @@ impl Overload {
             })
         };
         Self {
-            max_connections: count("max-connections").unwrap_or(DEFAULT_MAX_CONNECTIONS),
-            max_connections_per_ip: count("max-connections-per-ip"),
-            max_in_flight: count("max-in-flight"),
-            cpu: percentage("cpu"),
-            memory: percentage("memory"),
+            max_connections: MAX_CONNECTIONS.read(node),
+            max_connections_per_ip: MAX_CONNECTIONS_PER_IP.read(node),
+            max_in_flight: MAX_IN_FLIGHT.read(node),
+            cpu: percentage(CPU),
+            memory: percentage(MEMORY),
         }
     }
 }
