@@ -182,7 +182,7 @@ fn add_request_readers(request: &Object<'_>) -> Result<()> {
 fn add_request_writers(request: &Object<'_>) -> Result<()> {
     let refused = |stop: Stop| Error::runtime(stop.reason().unwrap_or_default());
     request.add_headers(
-        |current| Ok(&current.request.headers()),
+        |current| Ok(current.request.headers()),
         |Current { request, .. }, name| {
             if name == HOST {
                 request.preserve_host();

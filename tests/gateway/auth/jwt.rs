@@ -167,8 +167,7 @@ fn a_token_for_another_use_or_bound_to_a_proof_is_refused() {
     let upstream = Upstream::start();
     let gateway = start(&upstream, "", "tollgate.jwt.types: [Shop+JWT]");
     let status = |kind: Option<&str>, claims: Value| {
-        let mut header = Header::default();
-        header.typ = kind.map(Into::into);
+        let header = Header { typ: kind.map(Into::into), ..Header::default() };
         let key = EncodingKey::from_secret(SECRET.as_bytes()).unwrap();
         bearer(gateway.get("/a"), &jsonwebtoken::encode(&header, &claims, &key).unwrap()).statuses(2)
     };
