@@ -3,6 +3,7 @@
 
 pub(crate) mod actuator;
 mod changes;
+mod credits;
 mod dashboard;
 mod decide;
 mod fleet;
@@ -109,7 +110,7 @@ fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
         .route("/api/limits/{name}/usage", get(usage::read))
         .route(
             "/api/limits/{name}/keys/{*key}",
-            get(keys::read).delete(keys::delete).post(keys::grant).put(keys::put),
+            get(keys::read).delete(keys::delete).post(keys::post).put(keys::put),
         )
         .route("/api/decide", post(decide::decide))
         .route("/api/settle", post(settle::settle))

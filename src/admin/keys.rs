@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection};
-use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
@@ -82,10 +82,10 @@ pub(super) struct Bucket {
 
 /// The bucket that a request's path and query name.
 pub(super) struct NamedBucket {
-    limit: Arc<RequestLimit>,
-    key: String,
+    pub(super) limit: Arc<RequestLimit>,
+    pub(super) key: String,
     plan: Option<String>,
-    options: ChangeOptions,
+    pub(super) options: ChangeOptions,
 }
 
 impl FromRequestParts<Arc<Process>> for NamedBucket {
@@ -124,11 +124,11 @@ impl NamedBucket {
         Ok((policy, choice, is_guess))
     }
 
-    fn usage_metering(&self) -> Option<&Arc<Metering>> {
+    pub(super) fn usage_metering(&self) -> Option<&Arc<Metering>> {
         self.limit.policy.metering.as_ref().filter(|metering| metering.usage.is_kept())
     }
 
-    async fn describe(&self, process: &Process) -> Result<Bucket, Problem> {
+    pub(super) async fn describe(&self, process: &Process) -> Result<Bucket, Problem> {
         let (policy, choice, _) = self.tier(process).await?;
         let level = match policy.tier_for(&choice) {
             Some(tier) => Some(Level::read(&process.store, &tier.limit, &self.key).await?),
@@ -142,7 +142,7 @@ impl NamedBucket {
                 overrides::describe(&Id::new(kind, self.name(), &key), entry, Some(&self.limit))
             };
             (
-                window.map(|window| book.granted(self.name(), &key, &window)),
+                window.map(|window| book.granted(self.name(), &key, window.start)),
                 book.of_key(self.name(), &key).map(describe),
             )
         });
@@ -249,6 +249,18 @@ async fn reset(process: &Process, bucket: NamedBucket) -> Answer<Bucket> {
     tracing::info!("a key of the limit {} was reset through the admin port", bucket.name());
     process.fleet.list(&Change::new("reset", bucket.name(), Kind::Key, reason)).await;
     Ok(Json(Bucket { exists: existed, ..bucket.describe(process).await? }))
+}
+
+/// The router sends every POST under a key here.
+pub(super) async fn post(state: ProcessState, mut bucket: NamedBucket, request: Request) -> Answer<Bucket> {
+    let headers = request.headers().clone();
+    match bucket.key.strip_suffix("/credits").map(str::to_owned) {
+        Some(key) => {
+            bucket.key = key;
+            super::credits::buy(&state, &headers, bucket, Json::from_request(request, &()).await?.0).await
+        }
+        None => grant(state, headers, bucket, Json::from_request(request, &()).await).await,
+    }
 }
 
 /// Add tokens to a bucket, or to the allowance of a limit that keeps use

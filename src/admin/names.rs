@@ -23,7 +23,7 @@ macro_rules! names {
     };
 }
 
-names!(Action, ["override", "undo", "reset", "grant"]);
+names!(Action, ["override", "undo", "reset", "grant", "credits"]);
 names!(
     Batching,
     [StoreBatching::PerServer, StoreBatching::PerShard, StoreBatching::PerKey].map(batching_name)

@@ -7,7 +7,7 @@ use utoipa::openapi::{self, Ref};
 use utoipa::{Modify, OpenApi};
 
 use super::problem::ProblemDetails;
-use super::{changes, decide, fleet, keys, overrides, overview, probes, settle, usage};
+use super::{changes, credits, decide, fleet, keys, overrides, overview, probes, settle, usage};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -28,6 +28,7 @@ use super::{changes, decide, fleet, keys, overrides, overview, probes, settle, u
         keys::read,
         keys::reset,
         keys::grant,
+        credits::buy,
         overrides::set_for_limit,
         overrides::undo_for_limit,
         keys::put,

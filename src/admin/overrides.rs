@@ -187,7 +187,8 @@ pub(super) async fn set(
     effect(&id, &terms, limit).map_err(Problem::bad_request)?;
     let until = ttl.as_deref().map(parse_ttl).transpose()?.map(|ttl| since + ttl.as_micros() as u64);
     let reason = check_reason(&reason)?.or(check_reason(&options.reason)?);
-    let entry = Entry { since, until, reason: reason.map(Into::into), terms: Arc::new(terms), grant: None };
+    let entry =
+        Entry { since, until, reason: reason.map(Into::into), terms: Arc::new(terms), ..Entry::default() };
     let answer = describe(&id, &entry, Some(limit));
     if !options.preview {
         let change = Change::new("override", &limit.policy.name, id.kind, reason);
@@ -275,7 +276,7 @@ pub(super) async fn list(
     Ok(Json(process.fleet.read_book(|book| {
         let mut rest = book
             .from(start.as_ref().map_or(Bound::Unbounded, Bound::Included))
-            .take_while(|(id, _)| id.kind != Kind::Grant);
+            .take_while(|(id, _)| id.kind < Kind::Grant);
         let page = rest
             .by_ref()
             .take(size)

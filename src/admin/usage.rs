@@ -122,8 +122,11 @@ pub(super) async fn read(
         )
     });
     let rows: Vec<_> = fleet.read_book(|book| {
-        let row =
-            |key: &str, used| KeyUsage { key: key.into(), used, granted: book.granted(&name, key, &window) };
+        let row = |key: &str, used| KeyUsage {
+            key: key.into(),
+            used,
+            granted: book.granted(&name, key, window.start),
+        };
         keys.iter().map(|(key, used)| row(key, *used)).collect()
     });
     let link = AppendHeaders(next.as_ref().map(|next| (LINK, format!("<{next}>; rel=\"next\""))));

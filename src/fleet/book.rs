@@ -21,6 +21,7 @@ pub(crate) enum Kind {
     Key,
     Ban,
     Grant,
+    Purchase,
 }
 
 /// As JSON it is the entry's field in Redis.
@@ -48,6 +49,9 @@ pub(crate) struct Entry {
     /// The tokens, and the window that they are for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) grant: Option<Box<(u64, Range<u64>)>>,
+    /// Credits that were bought, or taken back. They expire with the entry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) credits: Option<i64>,
 }
 
 #[derive(Default)]
@@ -56,17 +60,19 @@ pub(crate) struct Book {
     expiries: BTreeSet<(u64, Arc<Id>)>,
     counts: [usize; Kind::ALL.len()],
     choices: HashMap<(CompactString, Arc<Terms>), Option<TierChoice>>,
+    /// The limits and keys whose purchases have changed.
+    pub(super) changed_purchases: BTreeSet<(CompactString, CompactString)>,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 4] = [Self::Limit, Self::Key, Self::Ban, Self::Grant];
+    pub(super) const ALL: [Self; 5] = [Self::Limit, Self::Key, Self::Ban, Self::Grant, Self::Purchase];
 
     pub(crate) fn name(self) -> &'static str {
-        ["limit", "key", "ban", "grant"][self as usize]
+        ["limit", "key", "ban", "grant", "purchase"][self as usize]
     }
 
     pub(super) fn most(self) -> usize {
-        [10_000, 250_000, 100_000, 250_000][self as usize]
+        [10_000, 250_000, 100_000, 250_000, 1_000_000][self as usize]
     }
 }
 
@@ -102,17 +108,20 @@ impl Book {
         let own = self
             .entries
             .range::<Id, _>(first..)
-            .take_while(move |(id, _)| id.limit == limit && id.key == key);
+            .take_while(move |(id, _)| id.kind == Kind::Grant && id.limit == limit && id.key == key);
         own.filter_map(|(_, entry)| entry.grant.as_deref())
     }
 
-    pub(crate) fn granted(&self, limit: &str, key: &str, window: &Range<u64>) -> u64 {
-        let grants = self.grants(limit, key).filter(|(_, granted_for)| granted_for == window);
+    pub(crate) fn granted(&self, limit: &str, key: &str, window_start: u64) -> u64 {
+        let grants = self.grants(limit, key).filter(|(_, granted_for)| granted_for.start == window_start);
         grants.fold(0, |sum, (tokens, _)| sum.saturating_add(*tokens))
     }
 
     /// The limits do not hear of it until [`apply`](Self::apply).
     pub(super) fn write(&mut self, id: &Id, entry: Option<Entry>) {
+        if id.kind == Kind::Purchase {
+            self.changed_purchases.insert((id.limit.clone(), id.key.clone()));
+        }
         if let Some((id, earlier)) = self.entries.remove_entry(id) {
             self.counts[id.kind as usize] -= 1;
             earlier.until.map(|until| self.expiries.remove(&(until, id)));
@@ -196,7 +205,8 @@ impl Book {
         let latest = self.grants(name, key).map(|(_, window)| window).max_by_key(|window| window.start);
         let grant =
             latest.filter(|window| limit.policy.own.limit.window_at(window.start).as_ref() == Some(window));
-        let grant = grant.map(|window| Grant { tokens: self.granted(name, key, window), until: window.end });
+        let grant =
+            grant.map(|window| Grant { tokens: self.granted(name, key, window.start), until: window.end });
         if choice.is_some() || grant.is_some() {
             in_force.keys.insert(key.into(), KeyOverride { choice, grant });
         }
