@@ -7,8 +7,8 @@ use compact_str::CompactString;
 
 use crate::clock::duration;
 use crate::memory::{Fingerprint, Step};
-use crate::rule::{NEVER, Ruling, Verb};
-use crate::{Limit, MAX_TOKENS};
+use crate::rule::{AccountTerms, NEVER, Ruling, Verb};
+use crate::{Limit, MAX_TOKENS, Starts};
 
 /// What happens to a claim while Redis cannot be reached.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -70,6 +70,12 @@ impl Claim {
     /// Whose share it spends, under a limit that is [`fair`](Limit::fair). Claims that name none share one.
     pub fn tenant(self, tenant: &str) -> Self {
         if self.is_fair() { Self { limit: self.limit.for_tenant(tenant), ..self } } else { self }
+    }
+
+    /// Counts the windows of this [account](Limit::with_accounts) from this time, in microseconds since the Unix epoch.
+    pub fn starting(self, time: u64) -> Self {
+        let terms = AccountTerms::new(Starts::At(time));
+        if self.limit.has_accounts() { Self { limit: self.limit.on_terms(terms), ..self } } else { self }
     }
 
     pub(crate) fn is_fair(&self) -> bool {

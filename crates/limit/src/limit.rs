@@ -8,8 +8,9 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use jiff::tz::TimeZone;
 use siphasher::sip128::SipHasher13;
 
+use crate::Starts;
 use crate::clock::micros;
-use crate::rule::{ANONYMOUS, Calendar, Kind, Rule, SECOND};
+use crate::rule::{ANONYMOUS, AccountTerms, Calendar, Kind, Rule, SECOND};
 
 /// The largest count that Lua's doubles hold exactly: 2^53 − 1.
 pub const MAX_TOKENS: u64 = (1 << 53) - 1;
@@ -47,6 +48,8 @@ pub enum Window {
     Every(Duration),
     /// Calendar months.
     Month,
+    /// Calendar years.
+    Year,
 }
 
 /// How a limit counts.
@@ -125,7 +128,7 @@ pub enum InvalidLimit {
     /// A count is above [`MAX_TOKENS`].
     #[error("a count must be at most {MAX_TOKENS}")]
     TooLarge,
-    /// The algorithm cannot warm up, have fair shares or vary its slots.
+    /// The algorithm cannot warm up, have fair shares, vary its slots or keep accounts.
     #[error("this algorithm cannot adapt in that way")]
     CannotAdapt,
 }
@@ -190,6 +193,29 @@ impl Limit {
     pub fn with_variable_slots(&self, slots: Arc<AtomicU64>) -> Result<Self, InvalidLimit> {
         let rule = Rule { variable_slots: Some(slots), ..self.rule().clone() };
         self.is_concurrency().then(|| self.with(rule)).ok_or(InvalidLimit::CannotAdapt)
+    }
+
+    /// A fixed window whose buckets are [accounts](crate::Account): each knows its own window, and can hold credits.
+    pub fn with_accounts(&self, starts: Starts) -> Result<Self, InvalidLimit> {
+        (self.rule().kind == Kind::FixedWindow)
+            .then(|| self.on_terms(AccountTerms::new(starts)))
+            .ok_or(InvalidLimit::CannotAdapt)
+    }
+
+    /// Whether it was made [`with_accounts`](Self::with_accounts).
+    pub fn has_accounts(&self) -> bool {
+        self.rule().account.is_some()
+    }
+
+    /// Whether a bucket's edges must be looked up before it is used.
+    pub(crate) fn must_recall(&self) -> bool {
+        self.rule().account.as_ref().is_some_and(|terms| terms.starts == Starts::AsKept)
+    }
+
+    pub(crate) fn on_terms(&self, terms: AccountTerms) -> Self {
+        let mut rule = self.rule().clone();
+        rule.calendar.iter_mut().for_each(|calendar| calendar.starts = terms.edge());
+        self.with(Rule { account: Some(Arc::new(terms)), ..rule })
     }
 
     /// All nodes must arrive at the same number, so this hash has no secret.
@@ -269,6 +295,7 @@ fn compile(algorithm: &Algorithm) -> Result<Rule, InvalidLimit> {
             let period = match window {
                 Window::Every(period) => period,
                 Window::Month => Duration::from_secs(31 * 86_400),
+                Window::Year => Duration::from_secs(366 * 86_400),
             };
             let calendar = Some(Calendar::new(window, zone.clone()));
             Rule { calendar, ..rule(Kind::FixedWindow, Rate { tokens: quota, period }, quota)? }
@@ -304,5 +331,6 @@ fn rule(kind: Kind, rate: Rate, burst: u64) -> Result<Rule, InvalidLimit> {
         warm_up: 0.0,
         tenant: 0.0,
         variable_slots: None,
+        account: None,
     })
 }

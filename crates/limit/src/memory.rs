@@ -107,6 +107,10 @@ impl Memory {
         rule.warmth(self.shard(fingerprint).lock().state(fingerprint), now)
     }
 
+    pub(crate) fn read<T>(&self, fingerprint: Fingerprint, read: impl FnOnce(Option<&State>) -> T) -> T {
+        read(self.shard(fingerprint).lock().state(fingerprint))
+    }
+
     /// Takes over a state that was decided elsewhere.
     pub(crate) fn mirror(
         &self,

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::claim::{Bucket, Operation};
 use crate::rule::{Ruling, Verb};
-use crate::{Decision, Limit, MAX_TOKENS, Outcome, Store};
+use crate::{AccountWindow, Decision, Limit, MAX_TOKENS, Outcome, Store};
 
 /// Where a charge was booked.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -88,6 +88,12 @@ impl Receipt {
     /// What [`Store::settle`] needs to find this charge again, in any process. `None` if nothing was charged.
     pub fn mark(&self) -> Option<u64> {
         (self.charged_to != ChargedTo::Nowhere).then_some(self.mark as u64)
+    }
+
+    /// The window that was charged, or that refused, if the bucket is an account and this process still knows of it.
+    pub fn window(&self) -> Option<AccountWindow> {
+        let time = if self.mark > 0.0 { self.mark } else { self.store.now_micros() as f64 };
+        self.store.window_of(self.bucket().fingerprint, time)
     }
 
     /// Takes the charge back, for work that never ran. A place in a queue is given back only if nobody is

@@ -3,6 +3,7 @@
 //! Each has a twin under `lua/`. Counts and times (in microseconds) are `f64` because Lua has nothing else:
 //! the same operations in the same order give both the same bits.
 
+pub(crate) mod account;
 mod adaptive;
 #[cfg(test)]
 mod adaptive_tests;
@@ -19,6 +20,7 @@ mod warmth;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+pub(crate) use account::{Account, AccountTerms};
 pub(crate) use calendar::Calendar;
 pub(crate) use charge::{Charge, marked};
 pub(crate) use shares::ANONYMOUS;
@@ -75,6 +77,8 @@ pub(crate) struct Rule {
     pub(crate) tenant: f64,
     /// The number of slots, if that changes as the limit runs. They are then this process's own.
     pub(crate) variable_slots: Option<Arc<AtomicU64>>,
+    /// If its buckets are accounts.
+    pub(crate) account: Option<Arc<AccountTerms>>,
 }
 
 /// What is kept for one limit and key.
@@ -85,6 +89,7 @@ pub(crate) enum State {
     Log(sliding::Log),
     Held(f64),
     Adaptive(Box<adaptive::Adaptive>),
+    Account(Box<Account>),
 }
 
 /// What can be done to a bucket.
@@ -115,6 +120,11 @@ pub(crate) enum Verb {
     },
     Peek,
     Reset,
+    /// Merges the rule's known account into this one, and raises the window from `start` to at least this use.
+    Restore {
+        used: f64,
+        start: f64,
+    },
     /// Takes a slot. A claim that is queueing says how long it has `waited`, to keep its place among nodes.
     Enter {
         slot: f64,
@@ -200,14 +210,20 @@ impl Rule {
     /// which may be another plan's.
     pub(crate) fn only_looks(&self, verb: Verb) -> bool {
         match verb {
-            Verb::Take { cost, .. } => cost > self.burst || self.burst == 0.0,
+            // Credits may pay for what the allowance never could.
+            Verb::Take { cost, .. } => !self.has_room_for(cost) && self.account.is_none(),
             _ => verb == Verb::Peek,
         }
     }
 
+    /// Whether a bucket that is as good as new could pay this.
+    pub(crate) fn has_room_for(&self, cost: f64) -> bool {
+        cost <= self.burst && self.burst > 0.0
+    }
+
     pub(crate) fn apply(&self, state: &mut State, verb: Verb, now: f64) -> Ruling {
         match verb {
-            Verb::Reset => *state = self.fresh(now),
+            Verb::Reset if self.account.is_none() => *state = self.fresh(now),
             Verb::Take { .. } if self.only_looks(verb) => {
                 return Ruling { refused: true, wait: NEVER, ..self.apply(state, Verb::Peek, now) };
             }
@@ -223,7 +239,15 @@ impl Rule {
             State::Level(level) => level.apply(self, verb, now),
             State::Adaptive(state) if self.adapts() => state.apply(self, verb, now),
             State::Adaptive(state) => state.level.apply(self, verb, now),
+            State::Count(count) if self.account.is_some() => {
+                let mut account = Box::new(Account::new(*count, now));
+                let ruling = account.apply(self, verb, now);
+                *state = State::Account(account);
+                ruling
+            }
             State::Count(count) => count.apply(self, verb, now),
+            State::Account(account) if self.account.is_some() => account.apply(self, verb, now),
+            State::Account(account) => account.count.apply(self, verb, now),
             State::Log(log) => log.apply(self, verb, now),
             State::Held(held) => self.apply_to_slots(held, verb),
         }
@@ -251,7 +275,10 @@ impl Rule {
                 count: f64::from_le_bytes(count),
                 at: f64::from_le_bytes(at),
             })),
-            (Kind::FixedWindow, _) => None,
+            (Kind::FixedWindow, _) => {
+                let numbers: Vec<_> = words.iter().copied().map(f64::from_le_bytes).collect();
+                Some(State::Account(Box::new(Account::decode(&numbers)?)))
+            }
             (_, &[whole, fraction, at, ref more @ ..]) => {
                 let [whole, fraction, at] = [whole, fraction, at].map(f64::from_le_bytes);
                 let level = bucket::Level { whole, fraction, at };

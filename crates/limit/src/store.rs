@@ -1,5 +1,6 @@
 //! The one interface to both stores.
 
+mod accounts;
 mod builder;
 mod line;
 
@@ -87,6 +88,10 @@ impl Store {
     /// In place, since receipts are large.
     async fn decide_into(&self, receipts: &mut Receipts, claims: &[Claim], waited: Option<f64>) {
         for claim in claims {
+            if claim.limit.must_recall() {
+                // Without an answer the account keeps its window all the same.
+                let _ = Box::pin(self.learn_account(&claim.limit, &claim.key)).await;
+            }
             receipts.push(Receipt::pending(self.clone(), self.operation(claim, waited)));
         }
         match self.remote() {
@@ -131,7 +136,7 @@ impl Store {
 
     /// The shortest way to a decision, where there is one: no Redis to ask and no slot to hold.
     pub(crate) fn take_directly(&self, limit: &Limit, key: &str, cost: u64) -> Option<Decision> {
-        if self.0.redis.is_some() || limit.is_concurrency() {
+        if self.0.redis.is_some() || limit.is_concurrency() || limit.must_recall() {
             return None;
         }
         let take = Verb::Take { cost: cost as f64, max_wait: 0.0, lease: 0.0 };
@@ -191,7 +196,14 @@ impl Store {
     }
 
     async fn administer(&self, limit: &Limit, key: &str, verb: Verb) -> Result<Decision, StoreError> {
-        let bucket = self.bucket(limit, key);
+        if limit.must_recall() {
+            Box::pin(self.learn_account(limit, key)).await?;
+        }
+        self.run(self.bucket(limit, key), verb).await
+    }
+
+    async fn run(&self, bucket: Bucket, verb: Verb) -> Result<Decision, StoreError> {
+        let limit = &bucket.limit;
         let ruling = match self.remote().filter(|_| !limit.is_local()) {
             None => self.0.shared.memory.run(bucket.fingerprint, limit.rule(), verb, self.now()),
             Some(remote) => remote.run(Operation::new(bucket, verb)).await.ok_or(StoreError::Unavailable)?,
@@ -242,11 +254,9 @@ impl Store {
     }
 
     fn bucket(&self, limit: &Limit, key: &str) -> Bucket {
-        Bucket {
-            limit: limit.clone(),
-            key: key.into(),
-            fingerprint: self.0.shared.memory.fingerprint(limit, key),
-        }
+        let fingerprint = self.0.shared.memory.fingerprint(limit, key);
+        let limit = if limit.must_recall() { self.recall(limit, fingerprint) } else { limit.clone() };
+        Bucket { limit, key: key.into(), fingerprint }
     }
 
     fn now(&self) -> f64 {

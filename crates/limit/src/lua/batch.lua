@@ -3,7 +3,7 @@
 
 local ADVISORY, LAST = 1, 2
 
-local rules, position, adaptive = {}, 1, nil
+local rules, position, adaptive, account = {}, 1, nil, nil
 while position <= #ARGV[2] do
   local kind, tokens, period, burst, step, anchor, lease, keep, warm_up, tenant, previous, start, finish, following,
     rest = unpack_from('<Bddddddddddddd', ARGV[2], position)
@@ -18,6 +18,15 @@ while position <= #ARGV[2] do
     local rule = rules[#rules]
     adaptive = adaptive or make_adaptive()
     rule.warm_up, rule.tenant, rule.apply = warm_up, tenant, adaptive
+  elseif kind == ACCOUNT then
+    local rule, size, keeps_edge = rules[#rules]
+    account = account or make_account()
+    size, rule.edge, keeps_edge, position = unpack_from('<ddd', ARGV[2], position)
+    rule.kind, rule.apply, rule.is_account, rule.keeps_edge = FIXED_WINDOW, account.apply, true, keeps_edge == 1
+    if size > 2 then
+      rule.known = { unpack_from('<' .. string.rep('d', size - 2), ARGV[2], position) }
+      position = table.remove(rule.known)
+    end
   end
 end
 
@@ -27,15 +36,17 @@ local function run(index, rule, verb, amount, a, b)
   if rule.kind == SLOTS then
     return rule.apply({ names[index] }, rule, verb, amount, a, b)
   end
-  local state = verb == RESET and fresh(rule) or states[index] or load_state(index, rule)
+  local state = verb == RESET and not rule.is_account and fresh(rule) or states[index] or load_state(index, rule)
   if rule.tenant and #state == 3 then
     state = with_adaptation(state, verb ~= RESET and not wiped[index] and stored[index + 1])
+  elseif rule.is_account and #state == 2 then
+    state = account.extend(state, stored[index], stored[index + 1])
   end
-  local hopeless = verb == TAKE and (amount > rule.burst or rule.burst == 0)
+  local hopeless = verb == TAKE and (amount > rule.burst or rule.burst == 0) and not rule.is_account
   if verb == PEEK or hopeless then
     -- Only looking: the numbers it came with must not change what is stored.
     local _, remaining, _, reset = rule.apply(copy(state), rule, PEEK)
-    only_seen[index] = stored[index] and state
+    only_seen[index] = (stored[index] or rule.is_account and stored[index + 1]) and state
     return hopeless and 1 or 0, remaining, hopeless and NEVER or 0, reset, 0, 0
   end
   local refused, remaining, wait, reset, mark, leased = rule.apply(state, rule, verb, amount, a, b)
@@ -71,6 +82,8 @@ while position <= #operations do
     before = copy(states[index] or load_state(index, rule))
     if rule.tenant and #before == 3 then
       before = with_adaptation(before, not wiped[index] and stored[index + 1])
+    elseif rule.is_account and #before == 2 then
+      before = account.extend(before, stored[index], stored[index + 1])
     end
   end
   local refused, remaining, wait, reset, mark, leased = run(index, rule, verb, amount, a, b)
@@ -102,7 +115,9 @@ for index = 1, bucket_keys do
   local state, seen = states[index], only_seen[index]
   local life = resets[index]
   local is_known = state and (stored[index] or last_rules[index].tenant) and not wiped[index]
-  if state and life < last_rules[index].keep and (life > 0 or is_known) then
+  if account and state and #state > 2 and last_rules[index].kind == FIXED_WINDOW then
+    life = account.life(state, last_rules[index], stored[index] or stored[index + 1])
+  elseif state and life < last_rules[index].keep and (life > 0 or is_known) then
     life = last_rules[index].keep
   end
   reply[index + 1] = state and save_state(index, last_rules[index], state, life) or seen and encode(seen) or ''

@@ -7,9 +7,9 @@
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 local pack, unpack_from, format = struct.pack, struct.unpack, string.format
 
-local SHAPER, SPRING_BUCKET, SLIDING_WINDOW, FIXED_WINDOW, SLOTS = 3, 4, 5, 6, 7
+local SHAPER, SPRING_BUCKET, SLIDING_WINDOW, FIXED_WINDOW, SLOTS, ACCOUNT = 3, 4, 5, 6, 7, 8
 local TAKE, ADJUST, CANCEL, PEEK, RESET, ENTER, RENEW, LEAVE, CHARGE, CAPPED_CHARGE = 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
-local RESERVE, NEVER, SECOND = 0, -1, 1000000
+local RESERVE, RESTORE, NEVER, SECOND = 0, 11, -1, 1000000
 
 local now, keep_longer = tonumber(ARGV[1]), 0
 if now then

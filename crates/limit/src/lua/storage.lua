@@ -66,6 +66,11 @@ local function save_state(index, rule, state, reset)
     write(index + 1, text(state[3] / SECOND), life)
     return value
   end
+  if rule.kind == FIXED_WINDOW and #value > 16 then
+    write(index, value:sub(1, 16), expiry(reset))
+    write(index + 1, value:sub(17), expiry(reset))
+    return value
+  end
   local is_adaptive = #state > 3 and rule.kind < SPRING_BUCKET
   if is_adaptive then
     write(index + 1, value:sub(25), expiry(max(reset, 1)))

@@ -36,7 +36,8 @@ fn short_second(now: f64) -> u16 {
 }
 
 impl StoredBucket {
-    fn update(&mut self, ruling: &Ruling, keep: f64, now: f64) {
+    fn update(&mut self, ruling: &Ruling, rule: &Rule, keep: f64, now: f64) {
+        let keep = if let State::Account(account) = &self.state { account.life(rule, now) } else { keep };
         let holds_slots = matches!(self.state, State::Held(held) if held > 0.0);
         if self.expired(now) {
             self.refusals = 0;
@@ -115,7 +116,7 @@ impl Shard {
     }
 
     pub(super) fn run(&mut self, fingerprint: Fingerprint, rule: &Rule, verb: Verb, now: f64) -> Ruling {
-        if matches!(verb, Verb::Reset) {
+        if matches!(verb, Verb::Reset) && rule.account.is_none() {
             // Filling it would stop at these numbers, and the key's plan may have larger ones.
             self.entries.swap_remove(&fingerprint);
         }
@@ -124,7 +125,7 @@ impl Shard {
                 return rule.apply(&mut entry.state.clone(), verb, now);
             }
             let ruling = rule.apply(&mut entry.state, verb, now);
-            entry.update(&ruling, rule.keep, now);
+            entry.update(&ruling, rule, rule.keep, now);
             return ruling;
         }
         let mut state = rule.fresh(now);
@@ -152,7 +153,7 @@ impl Shard {
         match self.entries.get_mut(&fingerprint) {
             Some(entry) => {
                 entry.state = state;
-                entry.update(&ruling, rule.keep, now);
+                entry.update(&ruling, rule, rule.keep, now);
             }
             None => _ = self.insert(fingerprint, state, &ruling, rule, now),
         }
@@ -169,8 +170,8 @@ impl Shard {
     ) -> bool {
         let mut entry =
             StoredBucket { state, expires: 0, priority: Priority::HasRoom, refused_at: 0, refusals: 0 };
-        entry.update(ruling, if ruling.reset > 0.0 { rule.keep } else { 0.0 }, now);
-        if entry.expired(now) {
+        entry.update(ruling, rule, if ruling.reset > 0.0 { rule.keep } else { 0.0 }, now);
+        if entry.expired(now) || matches!(&entry.state, State::Account(account) if account.is_blank()) {
             return true;
         }
         if self.entries.len() >= self.cap && !self.evict(now) {

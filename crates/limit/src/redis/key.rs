@@ -70,6 +70,11 @@ impl Keys {
         format!("{}adapt:{{{bucket_key}}}", self.stem)
     }
 
+    /// Where an account's windows and credits are. Nodes that know of no accounts can then share its count.
+    pub(super) fn of_account(&self, bucket_key: &str) -> String {
+        format!("{}account:{{{bucket_key}}}", self.stem)
+    }
+
     /// The bucket's key, and a second one in Spring's layout.
     pub(super) fn of(&self, bucket: &Bucket, is_sharded: bool) -> (String, Option<String>) {
         let (name, kind, key) = (bucket.limit.name(), bucket.limit.rule().kind, bucket.key.as_str());

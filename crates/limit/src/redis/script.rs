@@ -19,6 +19,7 @@ macro_rules! source {
             include_str!("../lua/bucket.lua"),
             include_str!("../lua/adaptive.lua"),
             include_str!("../lua/fixed.lua"),
+            include_str!("../lua/account.lua"),
             include_str!("../lua/sliding.lua"),
             include_str!("../lua/slots.lua"),
             include_str!("../lua/storage.lua"),
@@ -33,6 +34,8 @@ const SOURCES: [&str; 3] =
 static HASHES: LazyLock<[String; 3]> =
     LazyLock::new(|| SOURCES.map(|source| redis::Script::new(source).get_hash().to_owned()));
 
+/// The kind of a rule for accounts, whose numbers are followed by their terms.
+const ACCOUNT: u8 = 8;
 /// One byte and five doubles.
 const RULING_SIZE: usize = 41;
 
@@ -60,10 +63,14 @@ impl<'a> Request<'a> {
         };
         let adapting = call.steps.iter().filter(|step| step.limit.rule().adapts());
         let adapting: BTreeSet<_> = adapting.map(|step| step.bucket).collect();
+        let accounts = call.steps.iter().filter(|step| step.limit.has_accounts());
+        let accounts: BTreeSet<_> = accounts.map(|step| step.bucket).collect();
         for (position, bucket) in call.buckets.iter().enumerate() {
             let (key, second_key) = names.of(bucket, call.batching != Batching::PerServer);
             let second_key =
                 second_key.or_else(|| adapting.contains(&position).then(|| names.of_adaptation(&key)));
+            let second_key =
+                second_key.or_else(|| accounts.contains(&position).then(|| names.of_account(&key)));
             request.positions.push(request.keys.len() as u16 + 1);
             request.keys.push(key);
             request.keys.extend(second_key);
@@ -106,8 +113,11 @@ impl<'a> Request<'a> {
             rule.warm_up,
             rule.tenant,
         ];
-        self.rules.push(rule.kind as u8);
+        self.rules.push(if rule.account.is_some() { ACCOUNT } else { rule.kind as u8 });
         self.rules.extend(numbers.into_iter().chain(rule.edges(about_now).0).flat_map(f64::to_le_bytes));
+        if let Some(terms) = rule.account.as_ref().map(|terms| terms.encode()) {
+            self.rules.extend([terms.len() as f64].into_iter().chain(terms).flat_map(f64::to_le_bytes));
+        }
     }
 
     fn command(&self, name: &str, script: &str) -> Cmd {
@@ -151,6 +161,7 @@ fn pack_verb(verb: Verb, node: f64) -> (u8, [f64; 3]) {
         Verb::Take { cost, max_wait, lease } => (1, [cost, max_wait, lease]),
         Verb::Adjust { tokens, mark } => (2, [tokens, mark, 0.0]),
         Verb::Cancel { cost, mark } => (3, [cost, mark, 0.0]),
+        Verb::Restore { used, start } => (11, [used, start, 0.0]),
         Verb::Peek => (4, [0.0; 3]),
         Verb::Reset => (5, [0.0; 3]),
         Verb::Enter { slot, waited } => (6, [slot, waited.unwrap_or(-1.0), node]),

@@ -11,10 +11,10 @@ use super::script::Request;
 use crate::claim::Bucket;
 use crate::memory::Memory;
 use crate::remote::{Call, CallStep};
-use crate::rule::{Charge, Kind, Ruling, SECOND, State, Verb};
-use crate::{Algorithm, Batching, Limit, MAX_TOKENS, Rate, Window};
+use crate::rule::{Account, AccountTerms, Charge, Kind, Ruling, SECOND, State, Verb};
+use crate::{Algorithm, Batching, Credit, Limit, MAX_TOKENS, Rate, Starts, Window};
 
-const HISTORIES: u64 = 320;
+const HISTORIES: u64 = 640;
 const CALLS: usize = 40;
 
 fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
@@ -36,7 +36,7 @@ fn algorithm(rng: &mut Rng, family: u64) -> Algorithm {
         5 | 6 => Algorithm::SlidingWindow { rate: Rate { tokens: burst, period } },
         _ => Algorithm::FixedWindow {
             quota: burst,
-            window: pick(rng, &[Window::Every(period), Window::Every(period), Window::Month]),
+            window: pick(rng, &[Window::Every(period), Window::Every(period), Window::Month, Window::Year]),
             zone: pick(rng, &[TimeZone::UTC, TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap()]),
         },
     }
@@ -45,7 +45,9 @@ fn algorithm(rng: &mut Rng, family: u64) -> Algorithm {
 /// Every other family of buckets that can adapt does.
 fn new_limit(rng: &mut Rng, name: &str, family: u64) -> Limit {
     let limit = Limit::new(name, algorithm(rng, family)).unwrap();
-    if ![8, 9, 11].contains(&(family % 16)) {
+    if family % 16 == 15 {
+        return limit.with_accounts(Starts::Calendar).unwrap();
+    } else if ![8, 9, 11].contains(&(family % 16)) {
         return limit;
     }
     let warming = limit.warming(Duration::from_secs(pick(rng, &[1, 60, 86_400]))).unwrap();
@@ -60,6 +62,8 @@ struct Twin {
     state: Option<State>,
     /// The cost and mark of earlier charges, to refund and settle.
     charges: Vec<(f64, f64)>,
+    /// An earlier copy of its account, to restore.
+    known: Option<Account>,
 }
 
 impl Twin {
@@ -71,6 +75,7 @@ impl Twin {
             family,
             state: None,
             charges: vec![],
+            known: None,
         }
     }
 
@@ -80,6 +85,13 @@ impl Twin {
         }
         if self.bucket.limit.rule().tenant > 0.0 {
             self.bucket.limit = self.bucket.limit.for_tenant(pick(rng, &["a", "a", "a", "b", "c", "d"]));
+        }
+        if self.bucket.limit.has_accounts() && rng.u8(..20) == 0 {
+            let time = 1_700_000_000_000_000 + rng.u64(..100_000_000_000_000);
+            let starts = pick(rng, &[Starts::At(time), Starts::AsKept, Starts::Calendar]);
+            let recalled = (starts == Starts::AsKept).then_some(time as f64);
+            self.bucket.limit =
+                self.bucket.limit.on_terms(AccountTerms { recalled, ..AccountTerms::new(starts) });
         }
         let rule = self.bucket.limit.rule();
         let any = (rng.f64() * rule.burst).floor();
@@ -92,6 +104,15 @@ impl Twin {
 
     fn any_verb(&mut self, rng: &mut Rng, now: f64) -> Verb {
         let (cost, mark) = if self.charges.is_empty() { (1.0, 0.0) } else { pick(rng, &self.charges) };
+        if let Some(State::Account(present)) = self.state.as_ref().filter(|_| rng.u8(..6) == 0) {
+            let mut known = self.known.replace((**present).clone()).unwrap_or_else(|| (**present).clone());
+            let soon = now as u64 + rng.u64(..=self.bucket.limit.rule().period as u64);
+            let (expires, bought, withdrawn) = (rng.bool().then_some(soon), rng.u64(..60), rng.u64(..5));
+            known.add_credit(Credit { expires, bought, withdrawn }, rng.bool());
+            let terms = AccountTerms { known: Some(known), ..AccountTerms::new(Starts::Calendar) };
+            self.bucket.limit = self.bucket.limit.on_terms(terms);
+            return Verb::Restore { used: f64::from(rng.u8(..50)), start: present.window().start as f64 };
+        }
         match rng.u8(..70) {
             0 => Verb::Reset,
             1..4 => Verb::Peek,
@@ -147,6 +168,7 @@ fn random_steps(rng: &mut Rng, twins: &mut [Twin], now: f64) -> Vec<CallStep> {
 
 fn run_in_rust(twins: &mut [Twin], steps: &[CallStep], now: f64) -> Vec<Ruling> {
     let (mut rulings, mut last_writes) = (Vec::new(), vec![None; twins.len()]);
+    let was_stored: Vec<_> = twins.iter().map(|twin| twin.state.is_some()).collect();
     let mut was_reset = vec![false; twins.len()];
     for group in steps.split_inclusive(|step| step.last) {
         let (mut charged, mut blocked) = (Vec::new(), false);
@@ -168,7 +190,15 @@ fn run_in_rust(twins: &mut [Twin], steps: &[CallStep], now: f64) -> Vec<Ruling> 
             twins[step.bucket].state = Some(before);
         }
     }
-    for ((twin, last_write), was_reset) in twins.iter_mut().zip(last_writes).zip(was_reset) {
+    for (((twin, last_write), was_reset), was_stored) in
+        twins.iter_mut().zip(last_writes).zip(was_reset).zip(was_stored)
+    {
+        if let Some(State::Account(account)) = &twin.state {
+            if !was_stored && account.is_blank() {
+                twin.state = None;
+            }
+            continue;
+        }
         // Redis forgets a bucket that is as good as new, unless it is Spring's or has a warmth to keep.
         let is_kept = twin.bucket.limit.rule().adapts() && !was_reset;
         if last_write.is_some_and(|(kind, reset)| reset <= 0.0 && kind != Kind::SpringBucket && !is_kept) {

@@ -259,7 +259,7 @@ impl Remote {
 /// However many nodes there are, each keeps room for one claim that the whole limit has room for.
 fn widen(rule: &Rule, claim: Verb, weight: f64) -> Rule {
     match claim {
-        Verb::Take { cost, .. } if !rule.only_looks(claim) => {
+        Verb::Take { cost, .. } if rule.has_room_for(cost) => {
             Rule { burst: rule.burst.max(cost * weight), ..rule.clone() }
         }
         _ => rule.clone(),

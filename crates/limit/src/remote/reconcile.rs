@@ -192,6 +192,13 @@ impl Remote {
 
     fn learn(&self, call: &Call, reply: Reply, effects: &[Effect]) {
         let nodes = self.fleet.nodes() as f64;
+        for step in call.steps.iter().filter(|step| matches!(step.verb, Verb::Peek | Verb::Restore { .. })) {
+            if let Some((terms, state)) =
+                step.limit.rule().account.as_ref().zip(reply.states.get(step.bucket))
+            {
+                terms.answer.get_or_init(|| state.clone());
+            }
+        }
         for ((bucket, state), effect) in call.buckets.iter().zip(reply.states).zip(effects) {
             let (fingerprint, rule) = (bucket.fingerprint, bucket.limit.rule());
             if bucket.limit.is_concurrency() {

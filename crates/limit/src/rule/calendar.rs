@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use jiff::civil::date;
+use jiff::civil::{DateTime, date};
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
@@ -16,6 +16,8 @@ const DAY: f64 = 86_400.0 * SECOND;
 pub(crate) struct Calendar {
     window: Window,
     zone: TimeZone,
+    /// An edge, in place of the calendar's own.
+    pub(crate) starts: Option<f64>,
 }
 
 /// The edges of the previous, current and next windows, so that Redis's clock may differ from this node's.
@@ -51,29 +53,45 @@ impl Rule {
 
 impl Calendar {
     pub(crate) fn new(window: Window, zone: TimeZone) -> Self {
-        Self { window, zone }
+        Self { window, zone, starts: None }
     }
 
     fn edges(&self, now: f64) -> Result<Edges, jiff::Error> {
         let instant = Timestamp::from_microsecond(now as i64)?;
-        let today = self.zone.to_datetime(instant).date();
-        let (first, length) = match self.window {
-            Window::Month => (today.first_of_month(), 1.month()),
-            Window::Every(period) if micros(period) % DAY == 0.0 => {
-                let days = (micros(period) / DAY) as i32;
-                let a_monday = date(1970, 1, 5);
-                (today.checked_sub(today.since(a_monday)?.get_days().rem_euclid(days).days())?, days.days())
+        let present = self.zone.to_datetime(instant);
+        let origin = self.starts.map(|starts| Timestamp::from_microsecond(starts as i64)).transpose()?;
+        let origin = origin.map(|origin| self.zone.to_datetime(origin));
+        let (first_of_1970, a_monday) = (date(1970, 1, 1).at(0, 0, 0, 0), date(1970, 1, 5).at(0, 0, 0, 0));
+        let months = |since: DateTime| {
+            i64::from(present.year() - since.year()) * 12 + i64::from(present.month() - since.month())
+        };
+        // `passed` windows lie between the origin and now, or one fewer.
+        let (origin, length, passed) = match (self.window, origin.unwrap_or(first_of_1970)) {
+            (Window::Month, origin) => (origin, 1.month(), months(origin)),
+            (Window::Year, origin) => (origin, 1.year(), months(origin).div_euclid(12)),
+            (Window::Every(period), _) if micros(period) % DAY == 0.0 => {
+                let (origin, days) = (origin.unwrap_or(a_monday), (micros(period) / DAY) as i64);
+                (
+                    origin,
+                    days.days(),
+                    i64::from(present.date().since(origin.date())?.get_days()).div_euclid(days),
+                )
             }
-            Window::Every(period) => {
-                let offset = f64::from(self.zone.to_offset(instant).seconds()) * SECOND;
-                return Ok(Edges::even(-offset, micros(period), now));
+            (Window::Every(period), _) => {
+                let midnight = -f64::from(self.zone.to_offset(instant).seconds()) * SECOND;
+                return Ok(Edges::even(self.starts.unwrap_or(midnight), micros(period), now));
             }
         };
-        let mut edges = Edges::default();
-        for (edge, windows) in edges.0.iter_mut().zip(-1..) {
-            let midnight = first.checked_add(length.checked_mul(windows)?)?.at(0, 0, 0, 0);
-            *edge = self.zone.to_timestamp(midnight)?.as_microsecond() as f64;
-        }
-        Ok(edges)
+        // Each is counted from the origin, so that the 31st comes back after a shorter month.
+        let edge = |windows: i64| -> Result<f64, jiff::Error> {
+            let local = origin.checked_add(length.checked_mul(windows)?)?;
+            Ok(self.zone.to_timestamp(local)?.as_microsecond() as f64)
+        };
+        let [before, near, after] = [edge(passed - 1)?, edge(passed)?, edge(passed + 1)?];
+        Ok(Edges(if near > now {
+            [edge(passed - 2)?, before, near, after]
+        } else {
+            [before, near, after, edge(passed + 2)?]
+        }))
     }
 }

@@ -46,6 +46,10 @@ impl Rule {
         let left = charge.mark - now;
         let due = match self.kind {
             Kind::SlidingWindow if charge.mark > now - self.period => charge.tokens,
+            // An account's credits pay for a window that has ended, and its window may be longer than the rule's.
+            Kind::FixedWindow if self.account.is_some() && charge.mark > now - 3.0 * self.period => {
+                charge.tokens
+            }
             Kind::FixedWindow if charge.mark >= self.edges(now).window(now).start => charge.tokens,
             Kind::SlidingWindow | Kind::FixedWindow => 0.0,
             _ if self.step == 1.0 => left * self.tokens / self.period,
