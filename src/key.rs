@@ -41,6 +41,16 @@ pub(crate) enum Key {
     Custom(Arc<dyn KeyResolver>),
 }
 
+/// How much of a key is a secret.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Secrecy {
+    None,
+    /// It is an `Authorization` header.
+    Credentials,
+    /// It is such a header with something else.
+    Mixed,
+}
+
 fn parse_key(text: &str) -> Result<Template, String> {
     let template = Template::parse(text)?;
     if template.sources().any(|source| matches!(source, Source::RequestId | Source::Uuid | Source::Now)) {
@@ -88,6 +98,15 @@ impl Key {
             source.reads_body() && (*source != Source::ContentLength || request.body().length().is_none())
         };
         self.sources().any(awaits)
+    }
+
+    pub(crate) fn secrecy(&self) -> Secrecy {
+        let revealing = self.templates().iter().filter(|template| template.reveals_credentials());
+        match revealing.map(|template| template.parts().len()).max() {
+            None => Secrecy::None,
+            Some(1) => Secrecy::Credentials,
+            Some(_) => Secrecy::Mixed,
+        }
     }
 
     pub(crate) fn reads_claims(&self) -> bool {

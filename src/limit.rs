@@ -1,6 +1,7 @@
 //! Limits: what a configuration says of one, how a caller becomes a claim on it, and what came of that claim.
 //! The counting itself is `tollgate-limit`'s.
 
+mod amount;
 mod caller;
 mod charge;
 mod correction;
@@ -16,16 +17,19 @@ mod policy;
 mod rate;
 mod reader;
 mod request_limit;
+mod shown_key;
 mod tally;
 mod terms;
 mod timing;
 mod watch;
 
+pub(crate) use self::amount::Amount;
 pub(crate) use self::caller::{Ask, Caller, Stated, StatedCost};
 pub(crate) use self::charge::Charge;
 pub(crate) use self::correction::Booking;
 pub(crate) use self::decide::{Queueing, decide};
 pub(crate) use self::fields::Definition;
+pub(crate) use self::fields::unit::Unit;
 pub(crate) use self::gate::{EXCEEDED, Gate, Halt, LimitMode, Round, judge_conditions, keep_marks};
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::level::{Level, grant};

@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 
 use super::{Answer, Problem, ProcessState, find_limit, milliseconds, names};
 use crate::fleet::Item;
-use crate::limit::{self, Charge, Outcome, Queueing, Stated, StatedCost};
+use crate::limit::{self, Amount, Charge, Outcome, Queueing, Stated, StatedCost};
 use crate::node::process::Process;
 
 const MAX_CLAIMS: usize = 32;
@@ -29,7 +29,7 @@ pub(super) struct DecisionRequest {
     /// Needed unless the limit has one bucket for all.
     key: Option<String>,
     /// The limit's own cost, or 1, unless given.
-    cost: Option<u64>,
+    cost: Option<Amount>,
     plan: Option<String>,
     /// Whose share it spends, under fair-by.
     tenant: Option<String>,
@@ -50,7 +50,7 @@ struct Claim {
     /// Needed unless the limit has one bucket for all.
     key: Option<String>,
     /// The limit's own cost, or 1, unless given.
-    cost: Option<u64>,
+    cost: Option<Amount>,
     plan: Option<String>,
     /// Whose share it spends, under fair-by.
     tenant: Option<String>,
@@ -62,8 +62,8 @@ pub(super) struct Decision {
     allowed: bool,
     /// Of one claim. Null if nothing was counted.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(value_type = Option<u64>)]
-    remaining: Option<Option<u64>>,
+    #[schema(value_type = Option<Amount>)]
+    remaining: Option<Option<Amount>>,
     /// 0 if allowed; null if waiting cannot help.
     #[schema(required)]
     retry_after_ms: Option<u64>,
@@ -147,11 +147,12 @@ pub(super) fn begin_decision(process: &Process) -> Result<RwLockReadGuard<'_, ()
 impl Claim {
     fn charge(&self, process: &Process) -> Result<Charge, Problem> {
         let limit = find_limit(process, &self.limit)?;
+        let cost = self.cost.map(|cost| limit.definition.unit.read_cost(&cost)).transpose();
         let stated = Stated {
             key: self.key.as_deref().filter(|key| !key.is_empty()),
             plan: self.plan.as_deref(),
             tenant: self.tenant.as_deref(),
-            cost: self.cost.map(StatedCost::Estimate),
+            cost: cost.map_err(Problem::bad_request)?.map(StatedCost::Estimate),
             ..Stated::default()
         };
         let ask = limit.ask(&stated).map_err(|why| Problem::bad_request(why.to_string()))?;
@@ -173,9 +174,10 @@ fn retry_after_ms(charge: &Charge) -> Option<u64> {
 fn describe(charge: &Charge) -> Decision {
     let is_counted = !matches!(charge.outcome, Outcome::Exempt | Outcome::Void | Outcome::Unavailable);
     let remaining = charge.decision().filter(|_| is_counted).map(|it| it.remaining);
+    let remaining = remaining.or(charge.is_blocked().then_some(0));
     Decision {
         allowed: !charge.outcome.stops(),
-        remaining: Some(remaining.or(charge.is_blocked().then_some(0))),
+        remaining: Some(remaining.map(|tokens| charge.policy.definition.unit.show(tokens))),
         retry_after_ms: retry_after_ms(charge),
         outcome: Some(charge.outcome.name()),
         ..Decision::default()

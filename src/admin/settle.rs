@@ -15,7 +15,7 @@ use utoipa::ToSchema;
 use super::decide::begin_decision;
 use super::{Answer, Problem, ProcessState, find_limit};
 use crate::fleet::{Item, Redeemed};
-use crate::limit::{Booking, Stated, StatedCost};
+use crate::limit::{Amount, Booking, Stated, StatedCost};
 use crate::node::process::Process;
 
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -24,7 +24,7 @@ const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
 #[serde(deny_unknown_fields)]
 pub(super) struct Correction {
     receipt: String,
-    cost: u64,
+    cost: Amount,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -44,6 +44,9 @@ pub(super) async fn settle(
     correction: Result<Json<Correction>, JsonRejection>,
 ) -> Answer<Settlement> {
     let Json(correction) = correction?;
+    if correction.cost < Amount::default() {
+        return Err(Problem::bad_request("a cost cannot be below zero"));
+    }
     // Redis hands a receipt out only once, so a task settles it even if the caller has left.
     let settling = tokio::spawn(redeem(process, correction));
     timeout(SETTLE_TIMEOUT, settling).await.ok().and_then(Result::ok).ok_or(StoreError::Unavailable)?
@@ -64,13 +67,14 @@ async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction)
 }
 
 /// Corrects one charge on a receipt and returns its limit's name, or `None` if that limit is gone.
-fn correct(process: &Process, item: Item, true_cost: u64) -> Option<String> {
+fn correct(process: &Process, item: Item, true_cost: Amount) -> Option<String> {
     let Item { limit: name, key, plan, tenant, cost, mark, time } = item;
     let limit = find_limit(process, &name).ok()?;
     let (key, plan, tenant) = (Some(key.as_str()), plan.as_deref(), tenant.as_deref());
     let paid = limit
         .ask(&Stated { key, plan, tenant, cost: Some(StatedCost::Exact(cost)), ..Stated::default() })
         .ok()??;
+    let true_cost = limit.definition.unit.round_up(true_cost);
     // On a receipt, a time of 0 means that the charge was not recorded as use.
     limit.correct(process.local_store(), paid, Booking { mark, time: (time > 0).then_some(time) }, true_cost);
     Some(name)

@@ -91,7 +91,7 @@ pub(super) fn run(options: Options, gateway: Gateway) -> Exit {
     let mut out = io::stdout().lock();
     if options.json {
         let limits = limits.iter().map(|charge| {
-            json!({"name": charge.policy.name, "key": charge.key(), "cost": charge.ask.cost, "description": charge.policy.description})
+            json!({"name": charge.policy.name, "key": charge.key(), "cost": charge.policy.definition.unit.show(charge.ask.cost), "description": charge.policy.description})
         });
         let (id, filters) =
             (route.map(|route| &route.id), route.map_or(&[][..], |route| &route.filter_names));

@@ -46,8 +46,22 @@ pub(super) struct Notice {
     attempts: u32,
 }
 
+/// Where a key stands in a window.
+pub(super) struct Standing {
+    pub(super) metering: Arc<Metering>,
+    /// As its use is stored.
+    pub(super) key: CompactString,
+    pub(super) window: Range<u64>,
+    pub(super) settled: u64,
+    /// 0 is unlimited.
+    pub(super) allowance: u64,
+    /// The smallest cost that was refused lately.
+    pub(super) refused_cost: Option<u64>,
+}
+
 #[derive(Default)]
 pub(super) struct Notices {
+    seen: Mutex<indexmap::IndexSet<String>>,
     /// By when each is due, and then by arrival.
     waiting: Mutex<BTreeMap<(Instant, u64), Notice>>,
     arrivals: AtomicU64,
@@ -56,35 +70,6 @@ pub(super) struct Notices {
 }
 
 impl Notice {
-    /// One for each threshold that lies within this rise of a key's use.
-    pub(super) fn due(
-        metering: &Metering,
-        window: &Range<u64>,
-        key: &str,
-        rise: Range<u64>,
-        allowance: u64,
-    ) -> impl Iterator<Item = Self> {
-        let notify = metering.usage.notify.iter().filter(move |_| allowance > 0);
-        let is_passed = move |threshold: &u64| {
-            (rise.start + 1..=rise.end).contains(&(allowance * threshold).div_ceil(100))
-        };
-        let used = rise.end;
-        notify.flat_map(|notify| notify.at.iter().copied()).filter(is_passed).map(move |threshold| Self {
-            limit: metering.name.clone(),
-            key: key.into(),
-            window: window.clone(),
-            threshold,
-            used,
-            allowance,
-            is_claimed: false,
-            attempts: 0,
-        })
-    }
-
-    pub(super) fn threshold(&self) -> u64 {
-        self.threshold
-    }
-
     /// The same on every node and for every attempt.
     fn id(&self) -> String {
         let identity = json!([self.limit, self.key, self.window.start, self.window.end, self.threshold]);
@@ -151,6 +136,26 @@ fn url_of(table: &Table, name: &str) -> Option<Uri> {
 }
 
 impl Fleet {
+    /// Queues the notices that are due to a key. It does no I/O.
+    pub(super) fn observe(&self, standing: Standing) {
+        let Standing { metering, key, window, settled: used, allowance, refused_cost } = standing;
+        let is_spent = refused_cost.is_some_and(|cost| cost <= allowance && used + cost > allowance);
+        for &threshold in metering.usage.notify.iter().filter(|_| allowance > 0).flat_map(|it| &it.at) {
+            if used >= (allowance * threshold).div_ceil(100) || threshold == 100 && is_spent {
+                let (limit, key, window) = (metering.name.clone(), key.clone(), window.clone());
+                let notice =
+                    Notice { limit, key, window, threshold, used, allowance, is_claimed: false, attempts: 0 };
+                let mut seen = self.notices.seen.lock();
+                if seen.len() >= MAX_WAITING {
+                    seen.drain(..MAX_WAITING / 2);
+                }
+                if seen.insert(notice.id()) {
+                    self.notices.add(notice);
+                }
+            }
+        }
+    }
+
     /// Those that wait, were sent, and were given up.
     pub(crate) fn notice_counts(&self) -> (usize, u64, u64) {
         let Notices { waiting, sent, dropped, .. } = &self.notices;

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use self::kept::Kept;
 use self::unwritten::{Batch, SHARDS, Unwritten};
 use super::Fleet;
-use super::notices::Notice;
+use super::notices::Standing;
 use super::redis::{PATIENCE, Redis, Unavailable, number};
 use crate::message::path::RESERVED;
 
@@ -98,7 +98,7 @@ impl Fleet {
             let id = (sheet.metering.name.clone(), sheet.window.start, sheet.window.end);
             dropped += match self.redis {
                 Some(_) => self.usage.unwritten.lock().add(id, sheet),
-                None => self.usage.kept.lock().add(id, sheet, |notice| self.notices.add(notice)),
+                None => self.usage.kept.lock().add(id, sheet, |standing| self.observe(standing)),
             };
         }
         self.usage.dropped.fetch_add(dropped, Relaxed);
@@ -130,13 +130,15 @@ impl Fleet {
             .extend(batch.keys.iter().flat_map(|(key, used)| [key.to_string(), used.tokens.to_string()]));
         let keys = [key.clone(), key + ":writers"];
         let reply = redis.script(include_str!("lua/use.lua"), &keys, &arguments).await?;
-        let is_repeat = number(reply.first())? == 1;
         for ((key, used), total) in batch.keys.iter().zip(reply.iter().skip(1)) {
-            let total = amount(total)?;
-            // After a lost reply nobody knows which thresholds this write passed, so all are claimed.
-            let before = if is_repeat { 0 } else { total.saturating_add_signed(-used.tokens) };
-            Notice::due(&batch.metering, &window, key, before..total, used.allowance)
-                .for_each(|it| self.notices.add(it));
+            self.observe(Standing {
+                metering: batch.metering.clone(),
+                key: key.clone(),
+                window: window.clone(),
+                settled: amount(total)?,
+                allowance: used.allowance,
+                refused_cost: None,
+            });
         }
         self.usage.unwritten.lock().confirm(batch);
         Ok(())

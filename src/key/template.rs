@@ -105,6 +105,14 @@ impl Template {
         self
     }
 
+    /// Whether what it gives may hold a credential that no digest hides.
+    pub(super) fn reveals_credentials(&self) -> bool {
+        self.holes().flat_map(|hole| &hole.0).any(|(_, modifiers)| {
+            matches!(modifiers.first(), Some(Modifier::Credentials))
+                && !modifiers.iter().any(|modifier| matches!(modifier, Modifier::Sha256))
+        })
+    }
+
     pub(super) fn with_java_addresses(&self) -> Self {
         let mut template = self.clone();
         for part in &mut template.parts {

@@ -27,6 +27,7 @@ pub(crate) mod response;
 pub(crate) mod rls;
 pub(crate) mod settle;
 pub(crate) mod store_failure;
+pub(crate) mod unit;
 pub(crate) mod usage;
 pub(crate) mod warm_up;
 
@@ -188,12 +189,14 @@ definition! {
     overrides: overrides::FileOverrides,
     conditions: conditions::Selection,
     cost: cost::Cost,
+    unit: unit::Unit,
     settle: settle::Settlement,
     fair_by: fair_by::FairBy,
     warm_up: warm_up::WarmUp,
     excess: excess::Excess,
     response: response::Refusal,
     headers: headers::HeaderStyle,
+    hides_headers: headers::HidesHeaders,
     store_failure: store_failure::StoreFailure,
     usage: usage::Usage,
     ban: ban::Ban,

@@ -11,7 +11,9 @@ use sha2::{Digest, Sha256};
 use tollgate_limit::{Limit, MAX_TOKENS};
 
 use super::fields::ban::BanRule;
+use super::fields::unit::Unit;
 use super::fields::usage::Usage;
+use crate::key::Secrecy;
 use crate::telemetry::stats::PerThread;
 
 /// For each worker, from one collection to the next.
@@ -19,7 +21,7 @@ const MAX_USED_KEYS: usize = 250_000;
 const MAX_REFUSED_KEYS: usize = 2048;
 const LONGEST_KEY: usize = 256;
 /// How much of a longer key stays readable.
-const KEPT_OF_KEY: usize = 32;
+pub(super) const KEPT_OF_KEY: usize = 32;
 
 /// What one limit has the meter note.
 pub(crate) struct Metering {
@@ -28,6 +30,8 @@ pub(crate) struct Metering {
     pub(crate) limit: Limit,
     pub(crate) usage: Usage,
     pub(crate) ban: Option<BanRule>,
+    pub(crate) unit: Unit,
+    pub(crate) secrecy: Secrecy,
     pub(crate) meter: Arc<Meter>,
 }
 

@@ -78,7 +78,7 @@ impl Definition {
         Ok(Tier {
             period: numbers.rate.map(|rate| rate.period()).unwrap_or_default(),
             per_second: numbers.rate.map(|rate| rate.tokens as f64 / rate.period().as_secs_f64()),
-            headers: self.headers.fixed_headers(numbers, &limit, &self.cost),
+            headers: self.headers.fixed_headers(numbers, &limit, self),
             limit,
         })
     }

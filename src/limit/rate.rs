@@ -6,6 +6,8 @@ use std::time::Duration;
 use tollgate_config::{parse_duration, parse_size};
 use tollgate_limit::{MAX_TOKENS, Window};
 
+use super::Unit;
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct WrittenRate {
     pub(crate) tokens: u64,
@@ -19,11 +21,18 @@ impl WrittenRate {
     }
 
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
+        Self::parse_in(&Unit::default(), text)
+    }
+
+    pub(crate) fn parse_in(unit: &Unit, text: &str) -> Result<Self, &'static str> {
         const SHAPE: &str =
             "write a whole number and a period, such as 10/s, 6/min, 1/30s, 1000/day or 1MB/s";
         let (amount, period) = text.split_once('/').ok_or(SHAPE)?;
         let (amount, period) = (amount.trim(), period.trim().to_lowercase());
-        let tokens = parse_size(amount).ok_or(SHAPE)?;
+        let tokens = match unit.currency() {
+            Some(_) => unit.parse_money(amount)?,
+            None => parse_size(amount).ok_or(SHAPE)?,
+        };
         if amount.ends_with('b') && amount.contains(char::is_uppercase) {
             return Err("rates are in bytes, not bits; write for example 1MB/s");
         }
@@ -32,6 +41,8 @@ impl WrittenRate {
         }
         let window = if ["month", "1month"].contains(&period.replace(' ', "").as_str()) {
             Window::Month
+        } else if ["year", "1year"].contains(&period.replace(' ', "").as_str()) {
+            Window::Year
         } else {
             let counted = if period.starts_with(char::is_alphabetic) { format!("1{period}") } else { period };
             let period =
@@ -44,9 +55,13 @@ impl WrittenRate {
         Ok(Self { tokens, window, is_bytes: amount.ends_with(char::is_alphabetic) })
     }
 
-    /// A month counts as 30 days here, for headers and for pacing only.
+    /// A month counts as 30 days here and a year as 365, for headers and for pacing only.
     pub(crate) fn period(self) -> Duration {
-        if let Window::Every(period) = self.window { period } else { Duration::from_secs(30 * 86_400) }
+        match self.window {
+            Window::Every(period) => period,
+            Window::Year => Duration::from_secs(365 * 86_400),
+            _ => Duration::from_secs(30 * 86_400),
+        }
     }
 }
 
@@ -97,6 +112,7 @@ mod tests {
         assert_eq!(WrittenRate::parse("1 / 30S"), every(1, 30));
         assert_eq!(WrittenRate::parse("10_000/Day"), every(10_000, 86_400));
         assert_eq!(WrittenRate::parse("5/month").unwrap().window, Window::Month);
+        assert_eq!(WrittenRate::parse("5 / Year").unwrap().window, Window::Year);
         assert_eq!(WrittenRate::parse("2MB/s").map(|rate| (rate.tokens, rate.is_bytes)), Ok((2 << 20, true)));
     }
 

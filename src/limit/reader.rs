@@ -115,6 +115,7 @@ impl<'a> LimitReader<'a> {
         let limit = RequestLimit::new(name.into(), name, definition, context);
         let limit = limit.map_err(|(why, help)| node.error(format!("the limit {name} {why}"), help)).ok()?;
         if let Some((cost, capacity)) = limit.policy.unaffordable() {
+            let [cost, capacity] = [cost, capacity].map(|tokens| limit.definition.unit.in_words(tokens));
             let message = format!(
                 "the limit {name} costs {cost} a request but its burst is {capacity}, so no request could ever pass"
             );

@@ -39,6 +39,8 @@ impl RequestLimit {
                 limit: policy.own.limit.clone(),
                 usage: definition.usage.clone(),
                 ban: definition.ban.0,
+                unit: definition.unit.clone(),
+                secrecy: definition.key.or_shared().secrecy(),
                 meter: context.state.get("", Meter::default),
             }));
         }

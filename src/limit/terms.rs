@@ -13,7 +13,7 @@ use super::fields::InvalidNumbers;
 use super::fields::algorithm::AlgorithmKind;
 use super::fields::excess::{LONGEST_WAIT, MAX_WAIT, OVER_LIMIT, OverLimit};
 use super::fields::numbers::Numbers;
-use super::{Definition, Policy, RequestLimit, TierChoice};
+use super::{Amount, Definition, Policy, RequestLimit, TierChoice};
 
 /// What an override changes.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
@@ -43,9 +43,10 @@ pub(crate) struct Terms {
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "expected a whole number from 0, or text")]
+#[serde(untagged, expecting = "expected a number with up to six decimals, or text")]
 enum Scalar {
     Number(u64),
+    Money(Amount),
     #[schema(value_type = String)]
     Text(CompactString),
 }
@@ -72,6 +73,7 @@ impl Terms {
     fn read<T>(&self, read: impl FnOnce(&Node<'_>) -> Option<T>) -> Result<T, String> {
         let text = |scalar: &Scalar| match scalar {
             Scalar::Number(number) => number.to_compact_string(),
+            Scalar::Money(amount) => amount.to_compact_string(),
             Scalar::Text(text) => text.clone(),
         };
         let fields = [
@@ -98,7 +100,7 @@ impl Terms {
     }
 
     fn numbers(&self, definition: &Definition) -> Result<Numbers, String> {
-        let numbers = self.read(Numbers::read_at)?;
+        let numbers = self.read(|node| Numbers::read_at(node, &definition.unit))?;
         let (window, own) =
             (numbers.rate.map(|rate| rate.window), definition.numbers.rate.map(|rate| rate.window));
         let is_per_second = window == Some(Window::Every(std::time::Duration::from_secs(1)));
@@ -140,6 +142,7 @@ impl Terms {
 
 fn check_affordable(policy: &Policy) -> Result<(), String> {
     policy.unaffordable().map_or(Ok(()), |(cost, capacity)| {
+        let [cost, capacity] = [cost, capacity].map(|tokens| policy.definition.unit.in_words(tokens));
         Err(format!("a request costs {cost} but the burst would be {capacity}, so none could ever pass"))
     })
 }

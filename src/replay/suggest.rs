@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 use tollgate_limit::{Algorithm, Rate, Window};
 
+use crate::limit::{Amount, Unit};
+
 /// How many of every thousand clients a suggested limit leaves alone.
 const SPARED: usize = 999;
 /// Fewer clients than this leave none to count out.
@@ -20,7 +22,7 @@ pub(super) type Rates = [Rate; FACTORS.len()];
 pub(crate) struct Suggestion {
     /// As the configuration writes it.
     pub(crate) rate: String,
-    pub(crate) burst: u64,
+    pub(crate) burst: Amount,
 }
 
 /// How far one client has run ahead of each rate. A bucket of that size would never have refused it.
@@ -41,6 +43,9 @@ pub(super) fn rates_around(algorithm: &Algorithm) -> Option<Rates> {
         | Algorithm::SlidingWindow { rate } => rate,
         Algorithm::SpringBucket { per_second, .. } => Rate::per_second(per_second),
         Algorithm::FixedWindow { quota, window: Window::Every(period), .. } => Rate { tokens: quota, period },
+        Algorithm::FixedWindow { quota, window: Window::Year, .. } => {
+            Rate { tokens: quota, period: Duration::from_secs(365 * 86_400) }
+        }
         Algorithm::FixedWindow { quota, .. } => {
             Rate { tokens: quota, period: Duration::from_secs(30 * 86_400) }
         }
@@ -65,17 +70,18 @@ impl Demand {
     }
 }
 
-pub(super) fn suggest(rates: &Rates, demands: &[&Demand]) -> Vec<Suggestion> {
+pub(super) fn suggest(rates: &Rates, demands: &[&Demand], unit: &Unit) -> Vec<Suggestion> {
     let Some(last_spared) = (demands.len() * SPARED).div_ceil(1000).checked_sub(1) else { return Vec::new() };
     let at_rate = |(position, rate): (usize, &Rate)| {
         let mut peaks: Vec<f64> = demands.iter().map(|demand| demand.peaks[position]).collect();
         let burst = *peaks.select_nth_unstable_by(last_spared, f64::total_cmp).1;
-        Suggestion { rate: written(*rate), burst: (burst - EPSILON).ceil() as u64 }
+        Suggestion { rate: written(*rate, unit), burst: unit.show((burst - EPSILON).ceil() as u64) }
     };
     rates.iter().enumerate().map(at_rate).collect()
 }
 
-fn written(Rate { tokens, period }: Rate) -> String {
+fn written(Rate { tokens, period }: Rate, unit: &Unit) -> String {
+    let tokens = unit.show(tokens);
     let (units, period) =
         ([(86_400_000, "day"), (3_600_000, "h"), (60_000, "min"), (1000, "s")], period.as_millis());
     match units.into_iter().find(|(length, _)| period % length == 0).unwrap_or((1, "ms")) {

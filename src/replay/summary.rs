@@ -203,7 +203,11 @@ impl LimitSummary {
             clients_refused: refused.len(),
             period: found.refusals.period.map(Period::of),
             most_refused: most_refused.collect(),
-            suggestions: found.rates.iter().flat_map(|rates| suggest(rates, &demands)).collect(),
+            suggestions: found
+                .rates
+                .iter()
+                .flat_map(|rates| suggest(rates, &demands, &policy.definition.unit))
+                .collect(),
             sized_for: demands.len(),
             timeline_seconds: found.timeline.width,
             timeline: timeline.collect(),

@@ -1,13 +1,13 @@
 //! Use as the memory store keeps it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use compact_str::CompactString;
 use indexmap::IndexMap;
 use tollgate_limit::MAX_TOKENS;
 
 use super::{Cursor, Page, SheetId};
-use crate::fleet::notices::Notice;
+use crate::fleet::notices::Standing;
 use crate::limit::Sheet;
 
 /// In all windows of all limits.
@@ -24,13 +24,11 @@ struct KeptSheet {
     until: u64,
     /// Below zero for a moment if one worker's correction is collected before another's charge.
     used: IndexMap<CompactString, i64>,
-    /// A key's position, and a threshold.
-    noticed: HashSet<(usize, u64)>,
 }
 
 impl Kept {
     /// Returns how many keys found no room.
-    pub(super) fn add(&mut self, id: SheetId, sheet: Sheet, mut notify: impl FnMut(Notice)) -> u64 {
+    pub(super) fn add(&mut self, id: SheetId, sheet: Sheet, mut observe: impl FnMut(Standing)) -> u64 {
         let (kept, mut dropped) = (self.sheets.entry(id).or_default(), 0);
         kept.until = sheet.metering.kept_until(&sheet.window);
         for (key, used) in sheet.keys {
@@ -42,15 +40,15 @@ impl Kept {
             self.keys += usize::from(known.is_none());
             let before = known.unwrap_or(0);
             let total = (before + used.tokens).clamp(-(MAX_TOKENS as i64), MAX_TOKENS as i64);
-            let (position, _) = kept.used.insert_full(key.clone(), total);
-            let due = Notice::due(
-                &sheet.metering,
-                &sheet.window,
-                &key,
-                before.max(0) as u64..total.max(0) as u64,
-                used.allowance,
-            );
-            due.filter(|notice| kept.noticed.insert((position, notice.threshold()))).for_each(&mut notify);
+            kept.used.insert(key.clone(), total);
+            observe(Standing {
+                metering: sheet.metering.clone(),
+                key,
+                window: sheet.window.clone(),
+                settled: total.max(0) as u64,
+                allowance: used.allowance,
+                refused_cost: None,
+            });
         }
         dropped
     }

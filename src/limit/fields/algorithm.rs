@@ -99,6 +99,12 @@ impl AlgorithmKind {
                     "add `algorithm: fixed-window`, or write /30d",
                 ));
             }
+            _ if written.window == Window::Year => {
+                return Err((
+                    "counts by calendar year, which only a fixed window can".into(),
+                    "add `algorithm: fixed-window`, or write /365d",
+                ));
+            }
             AlgorithmKind::SlidingWindow => Algorithm::SlidingWindow { rate },
             _ if rate.tokens == 0 => {
                 return Err((

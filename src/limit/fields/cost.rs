@@ -1,19 +1,18 @@
 //! `cost` and `min-cost`: how many tokens a request takes.
 
-use tollgate_limit::MAX_TOKENS;
-
+use super::unit::Unit;
 use super::{Definition, Field, Written};
 use crate::key::{Key, Part, Template};
 use crate::limit::{Ask, Caller, RequestLimit, StatedCost};
 use crate::message::Failure;
-use crate::setting::{Convert, Declarations, Defaulted, Form, Number, Setting};
+use crate::setting::{Declarations, Defaulted, Form, Setting};
 
-pub(super) const COST: Defaulted<Number<u64>> =
-    Setting::new("cost", Number(0, MAX_TOKENS), "The tokens that a request takes")
+pub(super) const COST: Defaulted<Form> =
+    Setting::new("cost", Form::Amount, "The tokens or the money that a request takes")
         .also(Form::Templates)
-        .or(1);
-const MIN_COST: Defaulted<Number<u64>> =
-    Setting::new("min-cost", Number(0, MAX_TOKENS), "A floor under the estimate that a template gives").or(0);
+        .or("1");
+const MIN_COST: Defaulted<Form> =
+    Setting::new("min-cost", Form::Amount, "A floor under the estimate that a template gives").or("0");
 
 #[derive(Clone)]
 pub(crate) enum Cost {
@@ -23,7 +22,7 @@ pub(crate) enum Cost {
 
 impl Default for Cost {
     fn default() -> Self {
-        Self::Fixed(COST.default)
+        Self::Fixed(1)
     }
 }
 
@@ -40,23 +39,17 @@ impl Definition {
     }
 }
 
-/// A number too large to hold is still a cost, and one that no bucket can pay.
-pub(super) fn parse_cost(text: &str) -> Option<u64> {
-    let text = text.trim();
-    (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()))
-        .then(|| text.parse().unwrap_or(u64::MAX))
-}
-
 impl Field for Cost {
     const SETTINGS: Declarations = &[&COST, &MIN_COST];
 
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        let least = MIN_COST.read(written.node);
+        let unit = Unit::of(written.node);
+        let least = MIN_COST.value(written.node).and_then(|least| unit.convert(&least)).unwrap_or(0);
         let cost = match COST.value(written.node).filter(|cost| !cost.text().contains('{')) {
-            Some(cost) => COST.kind.convert(&cost).map(Self::Fixed),
+            Some(cost) => unit.convert(&cost).map(Self::Fixed),
             None => written.template(&COST).map(|template| Self::Template { template, least }),
         };
-        Some(cost.unwrap_or_default())
+        Some(cost.unwrap_or(Self::Fixed(unit.one())))
     }
 
     fn check(&self, limit: &Definition, written: &Written<'_, '_>) {
@@ -66,18 +59,20 @@ impl Field for Cost {
         let Some(template) = self.template() else {
             return written.report_idle(&[MIN_COST.key], "the cost is no template");
         };
-        let is_digit = |character: char| character.is_ascii_digit() || character == ' ';
+        let signs = if limit.unit.currency().is_some() { " .eE-" } else { " " };
+        let is_digit = |character: char| character.is_ascii_digit() || signs.contains(character);
         let is_other = |part: &Part| matches!(part, Part::Text(text) if !text.chars().all(is_digit));
         if template.templates().iter().flat_map(Template::parts).any(is_other) {
             let help =
                 "a template does no arithmetic; work the cost out in a script, and write {script.NAME}";
-            COST.node(written.node).error("this cost can never be a whole number", help);
+            let kind = if limit.unit.currency().is_some() { "an amount" } else { "a whole number" };
+            COST.node(written.node).error(format!("this cost can never be {kind}"), help);
         }
     }
 
-    fn describe(&self, _: &Definition, clauses: &mut Vec<String>) {
+    fn describe(&self, limit: &Definition, clauses: &mut Vec<String>) {
         if let Self::Template { least: least @ 1.., .. } = self {
-            clauses.push(format!("a request's estimate is at least {least}"));
+            clauses.push(format!("a request's estimate is at least {}", limit.unit.in_words(*least)));
         }
     }
 
@@ -85,15 +80,20 @@ impl Field for Cost {
         if let Self::Template { template, .. } = self { Some(template) } else { None }
     }
 
-    fn ask(&self, _: &RequestLimit, caller: &impl Caller, ask: &mut Ask) -> Result<(), Failure> {
+    fn ask(&self, limit: &RequestLimit, caller: &impl Caller, ask: &mut Ask) -> Result<(), Failure> {
         ask.cost = match (caller.stated().cost, self) {
             (Some(StatedCost::Estimate(cost)), Self::Template { least, .. }) => cost.max(*least),
             (Some(StatedCost::Estimate(cost) | StatedCost::Exact(cost)), _) | (None, &Self::Fixed(cost)) => {
                 cost
             }
             (None, Self::Template { template, least }) => {
-                let cost = caller.fill(template)?.map_or(Some(COST.default), |text| parse_cost(&text));
-                cost.ok_or(Failure::BadRequest("the request's cost is not a whole number"))?.max(*least)
+                let unit = &limit.definition.unit;
+                let cost = caller.fill(template)?.map_or(Some(unit.one()), |text| unit.parse_cost(&text));
+                let why = match unit.currency() {
+                    Some(_) => "the request's cost is not an amount",
+                    None => "the request's cost is not a whole number",
+                };
+                cost.ok_or(Failure::BadRequest(why))?.max(*least)
             }
         };
         Ok(())

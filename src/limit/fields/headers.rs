@@ -9,11 +9,14 @@ use tollgate_limit::{Algorithm, Limit, Outcome as Answer};
 
 use super::cost::Cost;
 use super::numbers::Numbers;
-use super::{Field, Written};
+use super::{Definition, Field, Written};
 use crate::limit::{Charge, RequestLimit};
 use crate::message::number_value;
 use crate::message::path::RESERVED;
-use crate::setting::Declarations;
+use crate::setting::{Declarations, Defaulted, Flag, Setting};
+
+const HEADERS: Defaulted<Flag> =
+    Setting::new("headers", Flag, "Whether clients get the limit's `RateLimit` headers").or(true);
 
 static RATE_LIMIT: HeaderName = HeaderName::from_static("ratelimit");
 static RATE_LIMIT_POLICY: HeaderName = HeaderName::from_static("ratelimit-policy");
@@ -39,6 +42,22 @@ impl Field for HeaderStyle {
     }
 }
 
+/// `headers: false`. A refusal keeps its body and its `Retry-After`.
+#[derive(Clone, Default)]
+pub(crate) struct HidesHeaders(bool);
+
+impl Field for HidesHeaders {
+    const SETTINGS: Declarations = &[&HEADERS];
+
+    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+        Some(Self(!HEADERS.read(node)))
+    }
+
+    fn describe(&self, _: &Definition, clauses: &mut Vec<String>) {
+        clauses.extend(self.0.then(|| "clients get no headers from it".into()));
+    }
+}
+
 pub(crate) struct SpringHeaders {
     pub(crate) remaining: HeaderName,
     pub(crate) rate: HeaderName,
@@ -59,7 +78,7 @@ impl HeaderStyle {
         &self,
         numbers: Numbers,
         limit: &Limit,
-        cost: &Cost,
+        Definition { cost, unit, .. }: &Definition,
     ) -> Vec<(HeaderName, HeaderValue)> {
         let texts = match (self, numbers.rate) {
             (Self::Ietf(_), None) if numbers.is_auto => Vec::new(),
@@ -72,7 +91,12 @@ impl HeaderStyle {
                 let window = seconds(rate.period());
                 let quota =
                     u128::from(rate.tokens) * u128::from(window) * 1000 / rate.period().as_millis().max(1);
-                vec![(&RATE_LIMIT_POLICY, format!("\"{name}\";q={quota};w={window}"))]
+                // The draft's numbers are whole, so money is told in millionths.
+                let unit = unit.currency().map(|code| format!(";tollgate-unit=\"micro-{code}\""));
+                vec![(
+                    &RATE_LIMIT_POLICY,
+                    format!("\"{name}\";q={quota};w={window}{}", unit.unwrap_or_default()),
+                )]
             }
             (Self::Spring(names), rate) => {
                 let cost =
@@ -100,7 +124,7 @@ pub(crate) fn retry_after(charge: &Charge) -> Option<u64> {
 
 impl RequestLimit {
     pub(crate) fn report(&self, charge: &Charge, headers: &mut Vec<(HeaderName, HeaderValue)>) {
-        let Some(tier) = charge.tier() else { return };
+        let Some(tier) = charge.tier().filter(|_| !self.definition.hides_headers.0) else { return };
         let (outcome, remaining, reset_after) = match charge.decision() {
             Some(decision) => (decision.outcome, decision.remaining, Some(decision.reset_after)),
             None if charge.is_blocked() => (Answer::Refused, 0, None),

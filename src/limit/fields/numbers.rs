@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use tollgate_config::Node;
-use tollgate_limit::{MAX_TOKENS, Window};
+use tollgate_limit::Window;
 
 use super::algorithm::AlgorithmKind;
 use super::auto::Auto;
+use super::unit::Unit;
 use super::{Definition, Field, Written};
 use crate::limit::rate::{Period, WrittenRate, size_in_words};
 use crate::setting::{Convert, Declarations, Form, Number, Setting};
@@ -18,7 +19,7 @@ const RATE: Setting<Form> = Setting::new("rate", Form::Text, "N/period, or a siz
     "1000/month",
     "1MB/s",
 ]);
-const BURST: Setting<Number<u64>> = Setting::new("burst", Number(0, MAX_TOKENS), "The bucket's capacity")
+const BURST: Setting<Form> = Setting::new("burst", Form::Amount, "The bucket's capacity")
     .also(Form::Size(None))
     .unless_set("The rate's N");
 pub(super) const CONCURRENCY: Setting<Number<u64>> = Setting::new(
@@ -44,13 +45,14 @@ impl Field for Numbers {
     const SETTINGS: Declarations = &[&RATE, &BURST, &CONCURRENCY];
 
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+        let unit = &Unit::of(node);
         if !Auto::is_written(node) {
-            return Self::read_at(node);
+            return Self::read_at(node, unit);
         }
         Some(Self {
             concurrency: Some(MAX_SLOTS),
             is_auto: true,
-            ..Self::read_at(&node.without(CONCURRENCY.key))?
+            ..Self::read_at(&node.without(CONCURRENCY.key), unit)?
         })
     }
 
@@ -64,7 +66,7 @@ impl Field for Numbers {
 impl Definition {
     /// The numbers of a plan or an override, which take what they lack from the limit's own.
     pub(in crate::limit) fn describe_numbers(&self, numbers: Numbers) -> String {
-        numbers.over(self.numbers).in_words(&self.algorithm, self.excess.queues(), self.constant_cost())
+        numbers.over(self.numbers).in_words(self)
     }
 
     /// The rates of all its plans and overrides.
@@ -79,11 +81,12 @@ impl Definition {
 
 impl Numbers {
     /// `None` if one is wrong, which has been reported.
-    pub(crate) fn read_at(node: &Node<'_>) -> Option<Self> {
+    pub(crate) fn read_at(node: &Node<'_>, unit: &Unit) -> Option<Self> {
         let [rate, burst, concurrency] = KEYS.map(|field| node.get(field).value());
-        let rate = rate.map(|rate| rate.convert(WrittenRate::parse));
+        let rate = rate.map(|rate| rate.convert(|text| WrittenRate::parse_in(unit, text)));
         let burst = burst.map(|burst| {
-            if burst.text().trim().ends_with(['B', 'b']) { burst.size() } else { BURST.kind.convert(&burst) }
+            let is_size = burst.text().trim().ends_with(['B', 'b']) && unit.currency().is_none();
+            if is_size { burst.size() } else { unit.convert(&burst) }
         });
         let concurrency = concurrency.map(|slots| CONCURRENCY.kind.convert(&slots));
         let is_wrong = rate == Some(None) || burst == Some(None) || concurrency == Some(None);
@@ -96,13 +99,13 @@ impl Numbers {
     }
 
     /// A plan's or an override's numbers. `None` means unlimited.
-    pub(crate) fn read_other(node: &Node<'_>) -> Option<Self> {
+    pub(crate) fn read_other(node: &Node<'_>, unit: &Unit) -> Option<Self> {
         if let Some(word) = node.value() {
             let help = "write `unlimited`, or the numbers: {rate: 100/s, burst: 200}";
             word.convert(|text| text.eq_ignore_ascii_case(UNLIMITED).then_some(()).ok_or(help));
             return None;
         }
-        Self::read_at(node)
+        Self::read_at(node, unit)
     }
 
     /// A rate without a burst brings its own default burst.
@@ -121,16 +124,23 @@ impl Numbers {
         const TEN_YEARS: f64 = 3650.0 * 86_400.0;
         let Some(rate) = self.rate else { return Duration::ZERO };
         let periods = self.burst.map_or(1.0, |burst| burst as f64 / rate.tokens.max(1) as f64);
-        let longest_month = if rate.window == Window::Month { 31.0 / 30.0 } else { 1.0 };
-        Duration::from_secs_f64((rate.period().as_secs_f64() * periods * longest_month).min(TEN_YEARS))
+        let longest = match rate.window {
+            Window::Month => 31.0 / 30.0,
+            Window::Year => 366.0 / 365.0,
+            _ => 1.0,
+        };
+        Duration::from_secs_f64((rate.period().as_secs_f64() * periods * longest).min(TEN_YEARS))
     }
 
     pub(crate) fn is_bytes(self) -> bool {
         self.rate.is_some_and(|rate| rate.is_bytes)
     }
 
-    /// "1 request per 5 s, bursts of 2". `cost` is `None` if it varies.
-    fn in_words(self, algorithm_kind: &AlgorithmKind, queues: bool, cost: Option<u64>) -> String {
+    /// "1 request per 5 s, bursts of 2"
+    fn in_words(self, limit: &Definition) -> String {
+        let (algorithm_kind, queues, unit) = (&limit.algorithm, limit.excess.queues(), &limit.unit);
+        // Money is told as money, however many requests it buys.
+        let cost = limit.constant_cost().filter(|_| unit.currency().is_none());
         let Some(rate) = self.rate else {
             return format!("{} in flight", counted(self.concurrency.unwrap_or(0), "request"));
         };
@@ -153,9 +163,14 @@ impl Numbers {
         let (amount, most) = match (rate.is_bytes, cost) {
             (true, _) => (size_in_words(count), size_in_words(burst)),
             (false, Some(_)) => (counted(count, "request"), (burst / each).to_string()),
+            (false, None) if unit.currency().is_some() => (unit.in_words(count), unit.in_words(burst)),
             (false, None) => (counted(count, "token"), burst.to_string()),
         };
-        let period = if rate.window == Window::Month { "month".into() } else { Period(period).to_string() };
+        let period = match rate.window {
+            Window::Month => "month".into(),
+            Window::Year => "year".into(),
+            _ => Period(period).to_string(),
+        };
         match algorithm_kind {
             _ if burst < each && !(queues && burst > 0) => "no request at all".into(),
             AlgorithmKind::SlidingWindow => format!("{amount} in any {period}"),

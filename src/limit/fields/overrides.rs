@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use ipnet::IpNet;
 
 use super::numbers::{KEYS, Numbers, OTHER_NUMBERS};
+use super::unit::Unit;
 use super::{Definition, Field, Written};
 use crate::key::Source;
 use crate::limit::{Ask, Caller, RequestLimit, TierChoice};
@@ -26,7 +27,8 @@ impl Field for FileOverrides {
 
     fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
         let keys = OVERRIDES.node(node).dotted_entries(&KEYS).into_iter();
-        Some(Self(Arc::new(keys.map(|(key, node)| (key, Numbers::read_other(&node))).collect())))
+        let unit = Unit::of(node);
+        Some(Self(Arc::new(keys.map(|(key, node)| (key, Numbers::read_other(&node, &unit))).collect())))
     }
 
     fn inherit(&mut self, defaults: &Self) {

@@ -67,7 +67,9 @@ impl RequestLimit {
     fn explain_refusal(&self, charges: &[Charge], retry_after: Option<u64>) -> String {
         let too_large = charges.iter().find_map(|charge| {
             let most = charge.tier().filter(|_| charge.outcome == Outcome::Refused)?.limit.capacity();
-            (most > 0 && charge.ask.cost > most).then_some((&charge.policy.name, charge.ask.cost, most))
+            let unit = &charge.policy.definition.unit;
+            (most > 0 && charge.ask.cost > most)
+                .then(|| (&charge.policy.name, unit.in_words(charge.ask.cost), unit.in_words(most)))
         });
         match (retry_after, too_large, &self.policy.name) {
             (Some(seconds), _, name) => format!("The limit {name} is used up. Try again in {seconds} s."),

@@ -9,7 +9,6 @@ use http::{HeaderMap, HeaderName, StatusCode};
 
 use self::json::LONGEST_PATH;
 pub(in crate::limit) use self::reading::Reading;
-use super::cost::parse_cost;
 use super::{Definition, Field, Written};
 use crate::limit::Charge;
 use crate::setting::{Declarations, Form, Setting, parse_status};
@@ -102,13 +101,13 @@ impl Field for Settlement {
 
 impl Charge {
     pub(in crate::limit) fn observe(&mut self, status: StatusCode, headers: &HeaderMap) {
-        let settlement = &self.policy.definition.settle;
+        let Definition { settle: settlement, unit, .. } = &*self.policy.definition;
         if !settlement.is_set() {
             return;
         }
         let is_charged = settlement.charges(status);
         let stated =
-            settlement.header.as_ref().and_then(|name| parse_cost(headers.get(name)?.to_str().ok()?));
+            settlement.header.as_ref().and_then(|name| unit.parse_cost(headers.get(name)?.to_str().ok()?));
         self.true_cost = Some(if is_charged { stated.unwrap_or(self.ask.cost) } else { 0 });
         self.awaits_body = is_charged && stated.is_none() && !settlement.json.is_empty() && self.has_key;
     }
@@ -116,12 +115,12 @@ impl Charge {
     /// A body that was cut short may have cost more than it had said by then, but not less.
     pub(in crate::limit) fn read_cost(&mut self, mut reading: Option<&mut Reading>) {
         let is_complete = reading.as_mut().is_none_or(|reading| reading.is_complete());
-        let (cost, unsettled) =
-            match reading.and_then(|reading| reading.sum(&self.policy.definition.settle.json)) {
-                Some(stated) if is_complete => (stated, None),
-                None if is_complete => (self.ask.cost, Some(Unsettled::NoUsage)),
-                stated => (stated.unwrap_or(0).max(self.ask.cost), Some(Unsettled::CutShort)),
-            };
+        let Definition { settle, unit, .. } = &*self.policy.definition;
+        let (cost, unsettled) = match reading.and_then(|reading| reading.sum(&settle.json, unit)) {
+            Some(stated) if is_complete => (stated, None),
+            None if is_complete => (self.ask.cost, Some(Unsettled::NoUsage)),
+            stated => (stated.unwrap_or(0).max(self.ask.cost), Some(Unsettled::CutShort)),
+        };
         unsettled.into_iter().for_each(|why| self.policy.tally.record_unsettled(why));
         (self.true_cost, self.awaits_body) = (Some(cost), false);
     }

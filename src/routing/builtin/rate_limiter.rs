@@ -93,6 +93,11 @@ pub(super) fn request_rate_limiter(call: &Call<'_>, scope: &Scope<'_, '_>) -> Bu
     };
     let is_known = lent.is_some();
     let mut definition = lent.unwrap_or_default();
+    if definition.unit.currency().is_some() {
+        let help = "Spring's limiters count whole tokens; apply this limit with the filter Limit=NAME";
+        call.name().error("a limit with a unit cannot stand in for a rate-limiter bean", help);
+        return None;
+    }
     definition.inherit(&scope.filters.rate_limiter.inherited);
     read_answers(call, &mut definition, &scope.filters.rate_limiter);
     definition.key.template = match call.get("key-resolver") {

@@ -47,12 +47,13 @@ async fn standing(
         Some(tier) => Some(next.store().peek(&tier.limit, &ask.key).await.map_err(|_| Failure::StoreDown)?),
         None => None,
     };
+    let unit = &policy.definition.unit;
     Ok(Some(json!({
         "name": policy.name,
         "unlimited": tier.is_none(),
         "blocked": is_blocked,
-        "remaining": tier.map(|_| decision.map_or(0, |decision| decision.remaining)),
-        "capacity": tier.map(|tier| tier.limit.capacity()),
+        "remaining": tier.map(|_| unit.show(decision.map_or(0, |decision| decision.remaining))),
+        "capacity": tier.map(|tier| unit.show(tier.limit.capacity())),
         "reset_after_ms": decision.map(|decision| decision.reset_after.as_micros().div_ceil(1000) as u64),
     })))
 }

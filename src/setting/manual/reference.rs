@@ -83,6 +83,7 @@ fn in_words(form: &Form) -> String {
     let noun = match *form {
         Form::Flag => "`true` or `false`",
         Form::Number(..) => "a number",
+        Form::Amount => "an amount",
         Form::Percentage => "a percentage",
         Form::Duration(_) => "a duration",
         Form::Size(_) => "a size",

@@ -79,6 +79,7 @@ fn of_form(form: &Form) -> Json {
         Form::Flag => json!({"type": ["boolean", "string"]}),
         Form::Number(..0, _) => json!({"type": ["integer", "string"]}),
         Form::Number(..) | Form::Size(_) => defined("count"),
+        Form::Amount => json!({"type": ["number", "string"], "minimum": 0}),
         Form::Percentage => json!({"type": ["number", "string"], "minimum": 1, "maximum": 100}),
         Form::Duration(_) => defined("duration"),
         Form::Status => json!({"type": ["integer", "string"], "minimum": 200, "maximum": 599}),

@@ -14,6 +14,8 @@ pub enum Form {
     Flag,
     /// A whole number from the first to the second.
     Number(i128, i128),
+    /// A number from 0, which may have decimals where it is money.
+    Amount,
     /// From 1 to 100.
     Percentage,
     /// A duration, and the longest that it may be.

@@ -31,8 +31,8 @@ struct Text {
 }
 
 impl Scanner {
-    /// Documents may follow one another, bare or in one outer list. `found` gets each number and its path.
-    pub(super) fn scan(&mut self, mut bytes: &[u8], found: &mut impl FnMut(&[u8], u64)) {
+    /// Documents may follow one another, bare or in one outer list. `found` gets the path and the text of each number.
+    pub(super) fn scan(&mut self, mut bytes: &[u8], found: &mut impl FnMut(&[u8], &[u8])) {
         while let Some((&byte, rest)) = bytes.split_first() {
             if self.string.is_some() {
                 bytes = self.scan_string(bytes);
@@ -44,9 +44,8 @@ impl Scanner {
                 continue;
             }
             if !self.number.is_empty() {
-                let number = str::from_utf8(&self.number).ok().and_then(|text| text.parse::<f64>().ok());
-                if let Some(number) = number.filter(|number| *number >= 0.0 && self.ignored == 0) {
-                    found(&self.path, number.ceil() as u64);
+                if self.ignored == 0 {
+                    found(&self.path, &self.number);
                 }
                 self.number.clear();
             }

@@ -7,6 +7,7 @@ use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 
 use super::json::Scanner;
+use crate::limit::{Amount, Unit};
 
 /// The rest of a longer body is not read, since a few compressed bytes can stand for any amount of work.
 const MOST_BYTES: usize = 256 << 20;
@@ -27,7 +28,7 @@ enum Decoder {
 #[derive(Default)]
 struct Content {
     /// The paths that are wanted, and the number that each had last, the latest at the end.
-    numbers: Vec<(String, Option<u64>)>,
+    numbers: Vec<(String, Option<Amount>)>,
     scanner: Scanner,
     /// `None` if it is no event stream.
     line: Option<Line>,
@@ -83,19 +84,21 @@ impl Reading {
     }
 
     /// `None` if the body had none of the terms.
-    pub(crate) fn sum(&mut self, terms: &[Vec<String>]) -> Option<u64> {
+    pub(crate) fn sum(&mut self, terms: &[Vec<String>], unit: &Unit) -> Option<u64> {
         let numbers = &self.content().numbers;
         let latest = |paths: &Vec<String>| {
             numbers.iter().rev().find_map(|(path, it)| it.filter(|_| paths.contains(path)))
         };
-        terms.iter().filter_map(latest).reduce(u64::saturating_add)
+        terms.iter().filter_map(latest).map(|cost| unit.round_up(cost)).reduce(u64::saturating_add)
     }
 }
 
 impl Content {
     fn scan(&mut self, json: &[u8]) {
         self.scanner.scan(json, &mut |path, number| {
-            if let Some(position) = self.numbers.iter().position(|(wanted, _)| wanted.as_bytes() == path) {
+            if let Some(position) = self.numbers.iter().position(|(wanted, _)| wanted.as_bytes() == path)
+                && let Some(number) = str::from_utf8(number).ok().and_then(Amount::parse_cost)
+            {
                 self.numbers[position].1 = Some(number);
                 self.numbers[position..].rotate_left(1);
             }
@@ -168,7 +171,7 @@ mod tests {
             for size in (1..=40).chain([usize::MAX]) {
                 let mut reading = Reading::new(terms.iter().flatten(), &headers);
                 bytes.chunks(size).for_each(|piece| reading.read(piece, false));
-                sums.push(reading.sum(&terms));
+                sums.push(reading.sum(&terms, &Unit::default()));
             }
         }
         assert!(sums.iter().all(|sum| *sum == sums[0]), "{sums:?}");
