@@ -11,7 +11,7 @@ use super::guard::Access;
 use super::{ProcessState, names};
 use crate::node::process::Process;
 use crate::node::process::store::{batching_name, fault_reason};
-use crate::routing;
+use crate::routing::route;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Status {
@@ -139,7 +139,7 @@ pub(super) async fn status(
     responses((status = 200, description = "In the order in which they are tried.", body = RouteList)),
 )]
 pub(super) async fn routes(State(process): ProcessState) -> Json<RouteList> {
-    let describe = |route: &routing::route::Route| Route {
+    let describe = |route: &route::Route| Route {
         id: route.id.clone(),
         uri: route.uri.clone(),
         predicates: route.conditions.texts.clone(),
