@@ -2,13 +2,16 @@
 //! `decide` and `settle`.
 
 pub(crate) mod actuator;
+mod change_options;
 mod changes;
 mod credits;
 mod dashboard;
 mod decide;
 mod fleet;
+mod grants;
 mod guard;
 mod handover;
+mod key_routes;
 mod keys;
 mod listener;
 mod names;
@@ -60,8 +63,9 @@ struct LimitPath {
     name: String,
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(IntoParams)]
 #[into_params(parameter_in = Path)]
+#[expect(dead_code, reason = "it only describes what `key_routes` reads")]
 struct KeyPath {
     /// A named limit, or the id of a route with a RequestRateLimiter.
     name: String,
@@ -108,10 +112,9 @@ fn router(settings: &AdminSettings, process: Arc<Process>) -> Router {
         .route("/api/changes", get(changes::list))
         .route("/api/limits/{name}/override", put(overrides::set_for_limit).delete(overrides::undo_for_limit))
         .route("/api/limits/{name}/usage", get(usage::read))
-        .route(
-            "/api/limits/{name}/keys/{*key}",
-            get(keys::read).delete(keys::delete).post(keys::post).put(keys::put),
-        )
+        .route("/api/limits/{name}/keys/{*key}", key_routes::methods())
+        .route("/api/limits/{name}/key", key_routes::methods())
+        .route("/api/limits/{name}/key/{part}", key_routes::methods())
         .route("/api/decide", post(decide::decide))
         .route("/api/settle", post(settle::settle))
         .fallback(Problem::new(StatusCode::NOT_FOUND, "there is no such path; /openapi.json lists them"))

@@ -2,15 +2,17 @@
 //! on the control thread, and with the memory store it is this node's alone.
 
 mod bans;
-mod book;
 mod changes;
+mod enforce;
 mod follow;
 mod notices;
+mod overrides;
+mod plans;
 mod purchases;
 mod receipts;
 mod redis;
+mod reports;
 mod usage;
-mod view;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,23 +20,24 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use futures_util::future::LocalBoxFuture;
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tollgate_limit::{RedisOptions, Store, StoreError};
 
-pub(crate) use self::book::{Book, Entry, Id, Kind};
-pub(crate) use self::changes::{Change, ChangeError};
 use self::notices::Notices;
+pub(crate) use self::overrides::{
+    Action, Book, Change, ChangeError, Entry, GrantWindow, Id, Idempotency, Kind, Note,
+};
+use self::overrides::{MemoryMap, Overrides};
 pub(crate) use self::purchases::Purchase;
 pub(crate) use self::receipts::{Item, Receipts, Redeemed};
 use self::redis::Redis;
 pub(crate) use self::redis::Unavailable;
+use self::reports::Reports;
+pub(crate) use self::reports::{Counts, Report};
 use self::usage::Usage;
 pub(crate) use self::usage::{Cursor, Page};
-use self::view::View;
-pub(crate) use self::view::{Counts, Report};
 use crate::routing::table::Table;
 
-const EXPIRY_CHECK: Duration = Duration::from_millis(100);
 /// The longest that a starting node waits for the overrides, while Redis goes on sending them.
 const TIME_TO_JOIN: Duration = Duration::from_secs(10);
 const TIME_TO_LEAVE: Duration = Duration::from_secs(5);
@@ -46,13 +49,13 @@ pub(crate) struct Fleet {
     table: Arc<ArcSwap<Table>>,
     /// `None` with the memory store.
     redis: Option<Redis>,
-    book: Mutex<Book>,
-    follower: follow::Follower,
-    /// The newest first. Only the memory store keeps them here.
-    changes: Mutex<std::collections::VecDeque<String>>,
+    overrides: Overrides,
+    /// Stands for Redis with the memory store.
+    memory_map: Mutex<MemoryMap>,
+    last_plans: plans::LastPlans,
     usage: Usage,
     notices: Notices,
-    view: View,
+    reports: Reports,
     pub(crate) receipts: Receipts,
 }
 
@@ -62,18 +65,19 @@ impl Fleet {
         table: Arc<ArcSwap<Table>>,
         redis: Option<RedisOptions>,
     ) -> Result<Arc<Self>, StoreError> {
+        let id = uuid::Uuid::new_v4().simple().to_string();
         Ok(Arc::new(Self {
-            id: uuid::Uuid::new_v4().simple().to_string(),
+            overrides: Overrides::new(&id[..12]),
+            id,
             store,
             table,
             receipts: Receipts::new(redis.clone().map(Redis::new).transpose()?),
             redis: redis.map(Redis::new).transpose()?,
-            book: Mutex::default(),
-            follower: follow::Follower::default(),
-            changes: Mutex::default(),
+            memory_map: Mutex::default(),
+            last_plans: plans::LastPlans::default(),
             usage: Usage::default(),
             notices: Notices::default(),
-            view: View::new(),
+            reports: Reports::new(),
         }))
     }
 
@@ -83,10 +87,11 @@ impl Fleet {
     }
 
     /// Each never returns, and is named for the log.
-    pub(crate) fn tasks(self: &Arc<Self>) -> [(&'static str, LocalBoxFuture<'static, ()>); 6] {
+    pub(crate) fn tasks(self: &Arc<Self>) -> [(&'static str, LocalBoxFuture<'static, ()>); 7] {
         [
             ("the follower of overrides", Box::pin(self.clone().follow())),
             ("the clock of overrides", Box::pin(self.clone().expire())),
+            ("the writer of plans", Box::pin(self.clone().keep_plans())),
             ("the counter of bans", Box::pin(self.clone().ban())),
             ("the writer of use", Box::pin(self.clone().keep_use())),
             ("the sender of notices", Box::pin(self.clone().send_notices())),
@@ -94,28 +99,13 @@ impl Fleet {
         ]
     }
 
-    /// Serves by a new table, with the overrides already on its limits.
-    pub(crate) fn adopt(&self, table: Table) {
-        let mut book = self.book.lock();
-        book.apply_all(&table);
-        self.table.store(Arc::new(table));
-    }
-
     pub(crate) fn read_book<T>(&self, read: impl FnOnce(&Book) -> T) -> T {
-        read(&self.book.lock())
+        read(&self.overrides.lock().book)
     }
 
     /// In microseconds since the Unix epoch, on the clock that all nodes share.
     pub(crate) fn now(&self) -> u64 {
         self.store.now_micros()
-    }
-
-    async fn expire(self: Arc<Self>) {
-        loop {
-            sleep(EXPIRY_CHECK).await;
-            let kinds = self.book.lock().expire(self.now(), &self.table.load());
-            self.follower.note_expired(kinds);
-        }
     }
 
     /// Writes the last use, and hands unsent notices to the other nodes.

@@ -3,6 +3,7 @@
 mod accept;
 mod activity;
 mod backlog;
+mod blocks;
 mod connection;
 mod http1;
 mod http2;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Answer, ProcessState, names};
-use crate::limit::Terms;
+use crate::limit::{Amount, Terms};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct ChangeList {
@@ -26,7 +26,7 @@ struct Change {
     #[schema(required)]
     terms: Option<Terms>,
     #[schema(required)]
-    tokens: Option<u64>,
+    tokens: Option<Amount>,
     /// Null if it lasts until it is undone.
     #[schema(required)]
     until: Option<Timestamp>,

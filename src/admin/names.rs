@@ -32,7 +32,7 @@ names!(Condition, crate::upstream::Condition::ALL.map(|condition| condition.name
 names!(FaultReason, fault_reasons());
 names!(Outcome, limit::Outcome::NAMES);
 names!(OverLimit, limit::fields::excess::OverLimit::NAMES);
-names!(OverrideScope, [Kind::Limit, Kind::Key, Kind::Ban].map(Kind::name));
+names!(OverrideScope, [Kind::Limit, Kind::Key, Kind::Ban].map(Kind::scope));
 names!(StoreKind, ["memory", "redis"]);
 
 /// The schema of an object that has a count for every outcome.

@@ -2,12 +2,13 @@
 //! After changing any of those, run `scripts/generate-api`.
 
 use axum::Json;
+use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Ref};
+use utoipa::openapi::{self, Ref, RefOr};
 use utoipa::{Modify, OpenApi};
 
 use super::problem::ProblemDetails;
-use super::{changes, credits, decide, fleet, keys, overrides, overview, probes, settle, usage};
+use super::{changes, credits, decide, fleet, grants, keys, overrides, overview, probes, settle, usage};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -27,12 +28,12 @@ use super::{changes, credits, decide, fleet, keys, overrides, overview, probes, 
         fleet::limits,
         keys::read,
         keys::reset,
-        keys::grant,
+        grants::grant,
         credits::buy,
         overrides::set_for_limit,
         overrides::undo_for_limit,
-        keys::put,
-        keys::delete,
+        overrides::set_for_key,
+        overrides::undo_for_key,
         overrides::list,
         changes::list,
         fleet::fleet,
@@ -42,9 +43,33 @@ use super::{changes, credits, decide, fleet, keys, overrides, overview, probes, 
     ),
     components(responses(ProblemDetails)),
     security(("token" = []), ()),
-    modifiers(&CommonParts),
+    modifiers(&KeyInQuery, &CommonParts),
 )]
 struct AdminApi;
+
+/// Adds the twin of each path under `/keys/{key}` that takes the key in its query.
+struct KeyInQuery;
+
+impl Modify for KeyInQuery {
+    fn modify(&self, document: &mut openapi::OpenApi) {
+        for (path, mut item) in document.paths.paths.clone() {
+            let Some((limit, part)) = path.split_once("/keys/{key}") else { continue };
+            for operation in
+                [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
+            {
+                operation.operation_id.iter_mut().for_each(|id| id.push_str("ByQuery"));
+                for parameter in operation.parameters.iter_mut().flatten() {
+                    if let RefOr::T(parameter) = parameter
+                        && parameter.name == "key"
+                    {
+                        parameter.parameter_in = ParameterIn::Query;
+                    }
+                }
+            }
+            document.paths.paths.insert(format!("{limit}/key{part}"), item);
+        }
+    }
+}
 
 /// Adds what all operations share: the bearer token, and the answer to an error.
 struct CommonParts;

@@ -1,5 +1,6 @@
 //! Setting, undoing and listing overrides.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -8,21 +9,22 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{Path, Query, State};
-use axum::http::Uri;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tollgate_config::parse_duration;
+use tollgate_limit::StoreError;
 use utoipa::{IntoParams, ToSchema};
 
-use super::{Answer, LimitPath, Problem, ProcessState, find_limit, names, timestamp};
-use crate::fleet::{Change, Entry, Id, Kind};
+use super::change_options::{ChangeOptions, IdQuery, IdempotencyHeader, PreviewQuery, ReasonQuery};
+use super::keys::reset_bucket;
+use super::{Answer, KeyPath, LimitPath, Problem, ProcessState, find_limit, names, timestamp};
+use crate::fleet::{Action, Change, Entry, Id, Kind, Note};
 use crate::limit::{RequestLimit, Terms, short_key};
 use crate::node::process::Process;
 
-const MAX_REASON: usize = 200;
 const MAX_TTL: Duration = Duration::from_secs(3650 * 86_400);
 const MAX_PAGE_SIZE: usize = 1000;
 
@@ -42,21 +44,6 @@ pub(super) struct OverrideRequest {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct PreviewQuery {
-    /// Answers as usual, and changes nothing.
-    #[serde(default)]
-    preview: bool,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct ReasonQuery {
-    /// For the list of changes.
-    reason: Option<String>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
 pub(super) struct PageQuery {
     /// As `next` gives it.
     cursor: Option<String>,
@@ -66,9 +53,12 @@ pub(super) struct PageQuery {
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Override {
+    /// For undoing just this one. Null in a preview.
+    #[schema(required)]
+    id: Option<String>,
     limit: String,
     #[schema(value_type = names::OverrideScope)]
-    scope: Kind,
+    scope: &'static str,
     #[schema(required)]
     key: Option<String>,
     terms: Terms,
@@ -102,37 +92,6 @@ pub(super) struct Undone {
     undone: bool,
 }
 
-/// The query parameters that every request for a change may have.
-pub(super) struct ChangeOptions {
-    preview: bool,
-    reason: Option<String>,
-}
-
-impl ChangeOptions {
-    pub(super) fn from_uri(uri: &Uri) -> Result<Self, Problem> {
-        let Query(PreviewQuery { preview }) = Query::try_from_uri(uri)?;
-        let Query(ReasonQuery { reason }) = Query::try_from_uri(uri)?;
-        Ok(Self { preview, reason })
-    }
-
-    /// The reason for a change that has no preview. Asking for one is an error.
-    pub(super) fn reason_without_preview(&self) -> Result<Option<&str>, Problem> {
-        if self.preview {
-            return Err(Problem::bad_request("only a PUT can be previewed"));
-        }
-        check_reason(&self.reason)
-    }
-}
-
-pub(super) fn check_reason(reason: &Option<String>) -> Result<Option<&str>, Problem> {
-    match reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty()) {
-        Some(reason) if reason.chars().count() > MAX_REASON => {
-            Err(Problem::bad_request(format!("a reason has at most {MAX_REASON} characters")))
-        }
-        reason => Ok(reason),
-    }
-}
-
 /// Says in words what an override's terms do to a limit or a key, or why they cannot apply.
 fn effect(id: &Id, terms: &Terms, limit: &RequestLimit) -> Result<String, String> {
     match id.kind {
@@ -141,12 +100,18 @@ fn effect(id: &Id, terms: &Terms, limit: &RequestLimit) -> Result<String, String
     }
 }
 
-pub(super) fn describe(id: &Id, entry: &Entry, limit: Option<&RequestLimit>) -> Override {
+pub(super) fn describe(
+    id: &Id,
+    name: Option<String>,
+    entry: &Entry,
+    limit: Option<&RequestLimit>,
+) -> Override {
     let effect =
         limit.map_or(Err("this node has no such limit".into()), |limit| effect(id, &entry.terms, limit));
     Override {
+        id: name,
         limit: id.limit.to_string(),
-        scope: id.kind,
+        scope: id.kind.scope(),
         key: (id.kind != Kind::Limit).then(|| id.key.to_string()),
         terms: Terms::clone(&entry.terms),
         description: effect.clone().ok(),
@@ -157,11 +122,11 @@ pub(super) fn describe(id: &Id, entry: &Entry, limit: Option<&RequestLimit>) -> 
     }
 }
 
-fn id_of(limit: &str, key: Option<&str>) -> Result<Id, Problem> {
+/// As the map has it, where a whole limit's is empty.
+fn stored_key(key: Option<&str>) -> Result<Cow<'_, str>, Problem> {
     match key {
         Some("") => Err(Problem::bad_request("the key is empty")),
-        Some(key) => Ok(Id::new(Kind::Key, limit, &short_key(key))),
-        None => Ok(Id::new(Kind::Limit, limit, "")),
+        key => Ok(short_key(key.unwrap_or_default())),
     }
 }
 
@@ -173,7 +138,7 @@ fn parse_ttl(text: &str) -> Result<Duration, Problem> {
     ))
 }
 
-pub(super) async fn set(
+async fn set(
     process: &Process,
     limit: &RequestLimit,
     key: Option<&str>,
@@ -183,75 +148,133 @@ pub(super) async fn set(
     if let Some(field) = unknown.keys().next() {
         return Err(Problem::bad_request(format!("an override has no field {field}")));
     }
-    let (id, since) = (id_of(&limit.policy.name, key)?, process.fleet.now());
-    effect(&id, &terms, limit).map_err(Problem::bad_request)?;
+    let (name, stored, since) = (limit.policy.name.as_str(), stored_key(key)?, process.fleet.now());
     let until = ttl.as_deref().map(parse_ttl).transpose()?.map(|ttl| since + ttl.as_micros() as u64);
-    let reason = check_reason(&reason)?.or(check_reason(&options.reason)?);
+    let (reason, idempotency) =
+        (options.reason(reason.as_deref())?, options.idempotency("override", (&terms, &ttl)));
     let entry =
         Entry { since, until, reason: reason.map(Into::into), terms: Arc::new(terms), ..Entry::default() };
-    let answer = describe(&id, &entry, Some(limit));
-    if !options.preview {
-        let change = Change::new("override", &limit.policy.name, id.kind, reason);
-        let change = Change { terms: Some(&entry.terms), until: until.and_then(timestamp), ..change };
-        process.fleet.change(id, Some(entry.clone()), &change).await?;
-        tracing::info!("{} was overridden through the admin port", subject(&limit.policy.name, key));
+    let id = Id::new(entry.kind(&stored), name, &stored);
+    let expected = process.fleet.read_book(|book| entry.over(book.get(&id).map(|(_, standing)| standing)));
+    effect(&id, &expected.terms, limit).map_err(Problem::bad_request)?;
+    if options.preview {
+        return Ok(Json(describe(&id, None, &expected, Some(limit))));
     }
-    Ok(Json(answer))
+    let note = Some(Note { action: "override", reason, ..Note::default() });
+    let change = Change {
+        limit: name,
+        key: &stored,
+        action: Action::Set(entry),
+        idempotency: idempotency.as_ref(),
+        note,
+    };
+    let outcome = process.fleet.change(change).await?;
+    if !outcome.is_repeat {
+        tracing::info!("{} was overridden through the admin port", subject(name, key));
+    }
+    let (name, entry) = outcome.set.unzip();
+    Ok(Json(describe(&id, name, &entry.unwrap_or(expected), Some(limit))))
 }
 
 fn subject(limit: &str, key: Option<&str>) -> String {
     format!("{}the limit {}", if key.is_some() { "a key of " } else { "" }, limit.escape_debug())
 }
 
-/// Removes an override, even of a limit that has left the file. For a key, it lifts any ban too.
-pub(super) async fn undo(
+/// Removes an override, even of a limit that has left the file.
+async fn undo(process: &Process, limit: &str, key: Option<&str>, options: &ChangeOptions) -> Answer<Undone> {
+    let note =
+        Some(Note { action: "undo", reason: options.reason_without_preview(None)?, ..Note::default() });
+    let (action, idempotency) =
+        (Action::Undo(options.id.as_deref()), options.idempotency("undo", &options.id));
+    let change = Change { limit, key: &stored_key(key)?, action, idempotency: idempotency.as_ref(), note };
+    let outcome = process.fleet.change(change).await?;
+    if outcome.lifted.is_empty() {
+        find_limit(process, limit)?;
+    } else if !outcome.is_repeat {
+        tracing::info!("the override of {} was undone through the admin port", subject(limit, key));
+        if let Some((limit, key)) = find_limit(process, limit).ok().zip(key)
+            && outcome.lifted.contains(&Kind::Ban)
+            && let Err(why) = start_afresh(process, &limit, key).await
+        {
+            tracing::warn!(
+                "a ban under the limit {} was lifted, but its key was not reset: {why}",
+                limit.policy.name
+            );
+        }
+    }
+    Ok(Json(Undone { undone: !outcome.lifted.is_empty() }))
+}
+
+/// With its bucket still empty, a key would earn its next ban at once.
+async fn start_afresh(process: &Process, limit: &RequestLimit, key: &str) -> Result<(), StoreError> {
+    if let Some(refusals) = limit.definition.ban.0.and_then(|ban| ban.counter(&limit.policy.name)) {
+        process.store.reset(&refusals, &short_key(key)).await?;
+    }
+    if limit.definition.is_sold() || limit.policy.counts_slots() {
+        return Ok(());
+    }
+    reset_bucket(process, limit, key).await
+}
+
+/// Override a key on every node
+#[utoipa::path(
+    put, path = "/api/limits/{name}/keys/{key}/override", operation_id = "overrideKey",
+    params(KeyPath, PreviewQuery, IdempotencyHeader), request_body = OverrideRequest,
+    responses((status = 200, description = "The override.", body = Override)),
+)]
+pub(super) async fn set_for_key(
+    process: &Process,
+    limit: &RequestLimit,
+    key: &str,
+    request: OverrideRequest,
+    options: &ChangeOptions,
+) -> Answer<Override> {
+    set(process, limit, Some(key), request, options).await
+}
+
+/// Lift a key's block, or else its terms, and any ban
+#[utoipa::path(
+    delete, path = "/api/limits/{name}/keys/{key}/override", operation_id = "undoKey",
+    params(KeyPath, IdQuery, ReasonQuery, IdempotencyHeader),
+    responses((status = 200, description = "Whether there was one.", body = Undone)),
+)]
+pub(super) async fn undo_for_key(
     process: &Process,
     limit: &str,
-    key: Option<&str>,
+    key: &str,
     options: &ChangeOptions,
 ) -> Answer<Undone> {
-    let (id, reason, mut is_undone) = (id_of(limit, key)?, options.reason_without_preview()?, false);
-    for kind in key.map(|_| Kind::Ban).into_iter().chain([id.kind]) {
-        is_undone |= process
-            .fleet
-            .change(Id { kind, ..id.clone() }, None, &Change::new("undo", limit, kind, reason))
-            .await?;
-    }
-    if is_undone {
-        tracing::info!("the override of {} was undone through the admin port", subject(limit, key));
-    } else {
-        find_limit(process, limit)?;
-    }
-    Ok(Json(Undone { undone: is_undone }))
+    undo(process, limit, Some(key), options).await
 }
 
 /// Override a limit on every node
 #[utoipa::path(
     put, path = "/api/limits/{name}/override", operation_id = "overrideLimit",
-    params(LimitPath, PreviewQuery), request_body = OverrideRequest,
+    params(LimitPath, PreviewQuery, IdempotencyHeader), request_body = OverrideRequest,
     responses((status = 200, description = "The override.", body = Override)),
 )]
 pub(super) async fn set_for_limit(
     State(process): ProcessState,
     path: Result<Path<LimitPath>, PathRejection>,
-    uri: Uri,
+    options: ChangeOptions,
     request: Result<Json<OverrideRequest>, JsonRejection>,
 ) -> Answer<Override> {
     let limit = find_limit(&process, &path?.name)?;
-    set(&process, &limit, None, request?.0, &ChangeOptions::from_uri(&uri)?).await
+    set(&process, &limit, None, request?.0, &options).await
 }
 
 /// Undo a limit's override
 #[utoipa::path(
-    delete, path = "/api/limits/{name}/override", operation_id = "undoLimit", params(LimitPath, ReasonQuery),
+    delete, path = "/api/limits/{name}/override", operation_id = "undoLimit",
+    params(LimitPath, IdQuery, ReasonQuery, IdempotencyHeader),
     responses((status = 200, description = "Whether there was one.", body = Undone)),
 )]
 pub(super) async fn undo_for_limit(
     State(process): ProcessState,
     path: Result<Path<LimitPath>, PathRejection>,
-    uri: Uri,
+    options: ChangeOptions,
 ) -> Answer<Undone> {
-    undo(&process, &path?.name, None, &ChangeOptions::from_uri(&uri)?).await
+    undo(&process, &path?.name, None, &options).await
 }
 
 /// What is in force
@@ -259,7 +282,7 @@ pub(super) async fn undo_for_limit(
 /// The list is this node's copy, so it is there while Redis is away.
 #[utoipa::path(
     get, path = "/api/overrides", operation_id = "overrides", params(PageQuery),
-    responses((status = 200, description = "Whole limits, then keys, then bans.", body = OverridePage)),
+    responses((status = 200, description = "Whole limits, then keys' terms, blocks and bans.", body = OverridePage)),
 )]
 pub(super) async fn list(
     State(process): ProcessState,
@@ -274,19 +297,17 @@ pub(super) async fn list(
     let limits: HashMap<_, _> =
         table.limits.iter().map(|limit| (limit.policy.name.as_str(), &**limit)).collect();
     Ok(Json(process.fleet.read_book(|book| {
-        let mut rest = book
-            .from(start.as_ref().map_or(Bound::Unbounded, Bound::Included))
-            .take_while(|(id, _)| id.kind < Kind::Grant);
-        let page = rest
-            .by_ref()
-            .take(size)
-            .map(|(id, entry)| describe(id, entry, limits.get(id.limit.as_str()).copied()));
+        let start = start.as_ref().map_or(Bound::Unbounded, Bound::Included);
+        let mut rest = book.range(start, |id| id.kind.is_override());
+        let page = rest.by_ref().take(size).map(|(record, entry)| {
+            describe(&record.id, Some(record.name()), entry, limits.get(record.id.limit.as_str()).copied())
+        });
         let overrides = page.collect();
-        let cursor = rest.next().and_then(|(id, _)| serde_json::to_vec(id).ok());
+        let cursor = rest.next().and_then(|(record, _)| serde_json::to_vec(&record.id).ok());
         let cursor = cursor.map(|id| BASE64_URL_SAFE_NO_PAD.encode(id));
         OverridePage {
             overrides,
-            total: book.count(Kind::Limit) + book.count(Kind::Key) + book.count(Kind::Ban),
+            total: [Kind::Limit, Kind::Key, Kind::Ban].iter().map(|kind| book.count(kind.scope())).sum(),
             next: cursor.map(|cursor| format!("/api/overrides?size={size}&cursor={cursor}")),
         }
     })))

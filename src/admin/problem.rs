@@ -23,7 +23,9 @@ pub(super) struct Problem {
 #[response(
     content_type = "application/problem+json",
     description = "400 or 415 for a wrong request, 401 without the token, 403 from another origin or for a lesser \
-                   token, 404 for an unknown limit, 409 when there are too many overrides, 503 while Redis is away."
+                   token, 404 for an unknown limit, 409 for too many overrides or an id that is not in force, \
+                   422 for an Idempotency-Key that was used for another request, 503 if Redis is away and nothing \
+                   was changed, 504 if it is not known whether a change was made."
 )]
 pub(super) struct ProblemDetails {
     title: &'static str,
@@ -85,9 +87,14 @@ impl From<Unavailable> for Problem {
 
 impl From<ChangeError> for Problem {
     fn from(error: ChangeError) -> Self {
-        match error {
-            ChangeError::Unavailable(error) => error.into(),
-            ChangeError::Full(_) => Self::new(StatusCode::CONFLICT, error.to_string()),
-        }
+        let status = match error {
+            ChangeError::NotMade(_) => StatusCode::SERVICE_UNAVAILABLE,
+            ChangeError::InDoubt(_) | ChangeError::Unfinished => StatusCode::GATEWAY_TIMEOUT,
+            ChangeError::Full(_) | ChangeError::TooManyExpiries | ChangeError::NotInForce => {
+                StatusCode::CONFLICT
+            }
+            ChangeError::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        Self::new(status, error.to_string())
     }
 }

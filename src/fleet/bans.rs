@@ -8,32 +8,40 @@ use compact_str::CompactString;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 use tollgate_limit::{Claim, Limit, OnFailure, Outcome};
+use tollgate_outbound::Throttle;
 
-use super::follow::BATCH;
-use super::{Entry, Fleet, Id, Kind};
+use super::overrides::BATCH;
+use super::{Action, Change, Entry, Fleet, Kind};
 use crate::limit::{Metering, Terms};
 
 const COUNT_EVERY: Duration = Duration::from_millis(100);
 
 impl Fleet {
     pub(super) async fn ban(self: Arc<Self>) {
-        let mut degraded = 0;
+        let (mut degraded, mut complaints) = (0, HashMap::<CompactString, Throttle>::new());
         loop {
             sleep(COUNT_EVERY).await;
             let (refusals, status) = (self.table.load().meter.take_refusals(), self.store.status());
             // Without Redis a node refuses by its share, which a client inside its limit can exceed.
             if std::mem::replace(&mut degraded, status.degraded_claims) == status.degraded_claims {
                 for (metering, keys) in refusals {
-                    self.count_refusals(&metering, keys).await;
+                    let (name, is_full) = (&metering.name, self.count_refusals(&metering, keys).await);
+                    if is_full && complaints.entry(name.clone()).or_default().is_due() {
+                        let most = Kind::Ban.most();
+                        tracing::warn!(
+                            "the limit {name} has its {most} bans, so it bans nobody more until some end"
+                        );
+                    }
                 }
             }
         }
     }
 
-    async fn count_refusals(self: &Arc<Self>, metering: &Metering, keys: HashMap<CompactString, u64>) {
-        let name = &metering.name;
+    /// Returns whether a ban found no room.
+    async fn count_refusals(&self, metering: &Metering, keys: HashMap<CompactString, u64>) -> bool {
+        let (name, mut is_full) = (&metering.name, false);
         let Some((ban, counter)) = metering.ban.and_then(|ban| Some((ban, ban.counter(name)?))) else {
-            return;
+            return false;
         };
         let open: Vec<_> =
             self.read_book(|book| keys.iter().filter(|(key, _)| book.of_key(name, key).is_none()).collect());
@@ -44,17 +52,19 @@ impl Fleet {
             let entry =
                 Entry { since, until: Some(since + ban.lasts.as_micros() as u64), terms, ..Entry::default() };
             let earned = batch.iter().zip(judged).filter(|(_, has_earned)| *has_earned);
-            let bans: Vec<_> =
-                earned.map(|((key, _), _)| (Id::new(Kind::Ban, name, key), Some(entry.clone()))).collect();
-            if bans.is_empty() {
+            let keys: Vec<_> = earned.map(|((key, _), _)| CompactString::clone(key)).collect();
+            if keys.is_empty() {
                 continue;
             }
-            let keys: Vec<_> = bans.iter().map(|(id, _)| id.key.clone()).collect();
-            let Ok((banned, _)) = self.write(Kind::Ban, bans, "").await else { return };
-            tracing::debug!("keys that the limit {name} has banned: {banned}");
+            let action = Action::Ban(&keys, entry);
+            let change = Change { limit: name, key: "", action, idempotency: None, note: None };
+            let Ok(outcome) = self.change(change).await else { break };
+            tracing::debug!("keys that the limit {name} has banned: {}", outcome.added);
+            is_full |= outcome.crowded_out > 0;
             // A key starts afresh when its ban ends.
             join_all(keys.iter().map(|key| self.store.reset(&counter, key))).await;
         }
+        is_full
     }
 
     async fn has_earned(&self, counter: &Limit, key: &str, refusals: u64) -> bool {

@@ -4,7 +4,8 @@ use std::ops::Bound;
 
 use compact_str::CompactString;
 
-use super::{Fleet, Id, Kind};
+use super::overrides::Record;
+use super::{Entry, Fleet, Id, Kind};
 
 /// Credits that a key was sold. Times are in microseconds since the Unix epoch.
 pub(crate) struct Purchase {
@@ -18,18 +19,16 @@ pub(crate) struct Purchase {
 impl Fleet {
     /// The oldest first. One that has expired is left out.
     pub(crate) fn purchases(&self, limit: &str, key: &str) -> Vec<Purchase> {
-        let (book, first) = (self.book.lock(), Id::new(Kind::Purchase, limit, key));
-        let own = book.from(Bound::Included(&first)).take_while(|(id, _)| id.limit == limit && id.key == key);
-        let mut purchases: Vec<_> = own
-            .filter_map(|(_, it)| Some(Purchase { amount: it.credits?, expires: it.until, since: it.since }))
-            .collect();
+        let purchase = |it: &Entry| Purchase { amount: it.amount, expires: it.until, since: it.since };
+        let mut purchases: Vec<_> =
+            self.read_book(|book| book.amounts(Kind::Purchase, limit, key).map(purchase).collect());
         purchases.sort_by_key(|purchase| purchase.since);
         purchases
     }
 
     /// The limit and key of the purchases that have changed, or were loaded, since the last call.
     pub(crate) fn take_changed_purchases(&self) -> Vec<(CompactString, CompactString)> {
-        std::mem::take(&mut self.book.lock().changed_purchases).into_iter().collect()
+        self.overrides.lock().book.take_changed_purchases().into_iter().collect()
     }
 
     /// Limits and keys, in order.
@@ -38,9 +37,12 @@ impl Fleet {
         after: Option<(&str, &str)>,
         most: usize,
     ) -> Vec<(CompactString, CompactString)> {
-        let (book, (limit, key)) = (self.book.lock(), after.unwrap_or_default());
+        let (replica, (limit, key)) = (self.overrides.lock(), after.unwrap_or_default());
         let mut keys: Vec<(CompactString, CompactString)> = Vec::new();
-        for (id, _) in book.from(Bound::Included(&Id::new(Kind::Purchase, limit, key))) {
+        let first = Id::new(Kind::Purchase, limit, key);
+        for (Record { id, .. }, _) in
+            replica.book.range(Bound::Included(&first), |id| id.kind == Kind::Purchase)
+        {
             let last = keys.last().map(|(limit, key)| (limit.as_str(), key.as_str())).or(after);
             if keys.len() >= most {
                 break;
@@ -53,6 +55,6 @@ impl Fleet {
 
     /// What was granted to a key for the window that starts then.
     pub(crate) fn granted(&self, limit: &str, key: &str, window_start: u64) -> u64 {
-        self.book.lock().granted(limit, key, window_start)
+        self.read_book(|book| book.granted(limit, key, window_start))
     }
 }

@@ -29,6 +29,24 @@ impl Redis {
         format!("{}{name}", self.prefix)
     }
 
+    /// A key in the second format.
+    pub(super) fn key_v2(&self, name: &str) -> String {
+        format!("{}v2:{name}", self.prefix.strip_suffix("v1:").unwrap_or(&self.prefix))
+    }
+
+    /// Its error also says whether the script may have run.
+    pub(super) async fn script_or_doubt(
+        &self,
+        script: &str,
+        keys: &[String],
+        arguments: &[String],
+    ) -> Result<Vec<String>, (Unavailable, bool)> {
+        let reply = in_time(async { Ok(self.commands.evaluate(script, keys, arguments).await) }).await;
+        let reply = reply.map_err(|why| (why, true))?;
+        let may_have_run = reply.as_ref().err().is_none_or(CommandError::was_sent);
+        texts(async { reply }).await.map_err(|why| (why, may_have_run))
+    }
+
     pub(super) async fn script(
         &self,
         script: &str,

@@ -22,6 +22,8 @@ pub(crate) struct Charge {
     /// The same on the store's clock, if the limit is metered or the key is blocked.
     pub(super) time: Option<u64>,
     pub(super) receipt: Option<Receipt>,
+    /// For its tier's throttle.
+    pub(super) throttle_receipt: Option<Box<Receipt>>,
 }
 
 impl Charge {
@@ -38,6 +40,7 @@ impl Charge {
             decided_at: None,
             time: None,
             receipt: None,
+            throttle_receipt: None,
         }
     }
 
@@ -59,6 +62,15 @@ impl Charge {
     /// `None` if no bucket pays for it.
     pub(super) fn claim(&self) -> Option<Claim> {
         self.tier().filter(|_| self.has_key).map(|tier| self.policy.definition.claim(&tier.limit, &self.ask))
+    }
+
+    pub(super) fn throttle_claim(&self) -> Option<Claim> {
+        Some(self.policy.definition.claim(self.tier()?.throttle.as_ref()?, &self.ask))
+    }
+
+    pub(super) fn refund(&mut self) {
+        self.receipt.take().into_iter().for_each(Receipt::refund);
+        self.throttle_receipt.take().into_iter().for_each(|receipt| receipt.refund());
     }
 
     /// The true cost, if that is known.
@@ -100,7 +112,7 @@ impl Charge {
 
     /// Gives back what it has paid, so that it can be decided again.
     pub(crate) fn reopen(&mut self) {
-        self.receipt.take().into_iter().for_each(Receipt::refund);
+        self.refund();
         self.outcome = if self.tier().is_some() { Outcome::Void } else { Outcome::Exempt };
     }
 
@@ -133,6 +145,9 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
+        if let Some((receipt, true_cost)) = self.throttle_receipt.take().zip(self.true_cost) {
+            receipt.settle(true_cost);
+        }
         self.policy.count(self.outcome, self.key());
         self.policy.definition.record(self);
     }

@@ -34,10 +34,14 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
             continue;
         }
         let Some(claim) = charge.claim() else { continue };
-        claims.push(match queueing {
+        let bounded = |claim: Claim| match queueing {
             Queueing::Within(wait) if !charge.policy.over_limit().is_advisory() => claim.max_wait(wait),
             _ => claim,
-        });
+        };
+        claims.push(bounded(claim));
+        if let Some(claim) = charge.throttle_claim() {
+            claims.push(bounded(claim));
+        }
     }
     if is_blocked {
         waive_exempt(charges);
@@ -48,9 +52,16 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
     let admission =
         if queueing == Queueing::Reserve { store.reserve(&claims).await } else { store.take(&claims).await };
     let has_passed = admission.passed();
-    for (charge, receipt) in
-        charges.iter_mut().filter(|charge| is_open(charge)).zip(admission.into_receipts())
-    {
+    let mut receipts = admission.into_receipts().into_iter();
+    for charge in charges.iter_mut().filter(|charge| is_open(charge)) {
+        let Some(mut receipt) = receipts.next() else { break };
+        let has_throttle = charge.tier().is_some_and(|tier| tier.throttle.is_some());
+        if let Some(mut throttle) = has_throttle.then(|| receipts.next()).flatten() {
+            if objects(throttle.decision()) && !objects(receipt.decision()) {
+                std::mem::swap(&mut receipt, &mut throttle);
+            }
+            charge.throttle_receipt = Some(Box::new(throttle));
+        }
         charge.outcome = outcome(receipt.decision(), charge.policy.over_limit(), has_passed);
         charge.receipt = Some(receipt);
     }
@@ -63,6 +74,11 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
 /// A request that another limit refuses is no use of an unlimited key either.
 fn waive_exempt(charges: &mut [Charge]) {
     charges.iter_mut().filter(|charge| charge.outcome == Outcome::Exempt).for_each(Charge::waive);
+}
+
+/// Of a quota and its throttle, the client is told of the one that refuses, and else of the quota.
+fn objects(decision: &Decision) -> bool {
+    matches!(decision.outcome, Answer::Refused | Answer::Unavailable)
 }
 
 fn is_open(charge: &Charge) -> bool {

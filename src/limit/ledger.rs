@@ -54,7 +54,7 @@ impl Ledger {
     /// Gives back what a refused request has paid so far.
     pub(crate) fn refund(&mut self) {
         for charge in &mut self.charges[self.spent..] {
-            charge.receipt.take().into_iter().for_each(Receipt::refund);
+            charge.refund();
             if matches!(
                 charge.outcome,
                 Outcome::Passed | Outcome::Queued(_) | Outcome::Marked | Outcome::Shadowed

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tollgate_limit::{Algorithm, Limit, MAX_TOKENS, Rate, Store, StoreError};
 
-use super::{Policy, Tier, TierChoice};
+use super::{Policy, Tier};
 
 /// Next to no refill.
 const STANDSTILL: Rate = Rate { tokens: 1, period: Duration::from_secs(3650 * 86_400) };
@@ -91,28 +91,6 @@ impl Level {
 }
 
 impl Policy {
-    /// The smallest plan that could have left a bucket as full as it is, where `choice` could not have.
-    pub(crate) async fn evident_choice(
-        &self,
-        store: &Store,
-        key: &str,
-        choice: TierChoice,
-    ) -> Result<TierChoice, StoreError> {
-        let tier = self.tier_for(&choice).filter(|tier| bucket_rate(&tier.limit).is_some());
-        let Some(tier) = tier.filter(|_| matches!(choice, TierChoice::Ordinary) && !self.plans.is_empty())
-        else {
-            return Ok(choice);
-        };
-        let level = stored(store, &tier.limit, key).await?.filter(|level| *level > tier.limit.capacity());
-        let plans = self
-            .plans
-            .values()
-            .enumerate()
-            .filter_map(|(at, plan)| Some((plan.as_ref()?.limit.capacity(), at)));
-        let plan = plans.filter(|(capacity, _)| level.is_some_and(|level| level <= *capacity)).min();
-        Ok(plan.map_or(choice, |(_, position)| TierChoice::Plan(position)))
-    }
-
     /// The fastest refill and the largest burst of any plan. A write under these lowers no key's level.
     fn most_generous(&self, tier: &Tier) -> Limit {
         let tiers = || self.plans.values().flatten().chain([tier]);

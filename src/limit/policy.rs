@@ -37,10 +37,12 @@ pub(crate) struct Policy {
     pub(crate) metering: Option<Arc<Metering>>,
 }
 
-/// One set of numbers. All tiers of a limit share its buckets.
+/// One set of numbers. A limit's tiers share its buckets, but for windows of another length.
 #[derive(Clone)]
 pub(crate) struct Tier {
     pub(crate) limit: Limit,
+    /// An override with a shorter period, which binds as well.
+    pub(crate) throttle: Option<Limit>,
     /// `None` for concurrency.
     pub(crate) per_second: Option<f64>,
     /// What its rate is written for.
@@ -80,6 +82,7 @@ impl Definition {
             per_second: numbers.rate.map(|rate| rate.tokens as f64 / rate.period().as_secs_f64()),
             headers: self.headers.fixed_headers(numbers, &limit, self),
             limit,
+            throttle: None,
         })
     }
 }
@@ -88,14 +91,16 @@ impl Policy {
     /// It has no id yet, and counts nothing.
     pub(super) fn new(
         name: String,
-        stored_as: &str,
+        stored_as: impl Fn(Numbers) -> String,
         definition: Definition,
         tally: Arc<Tally>,
     ) -> Result<Self, InvalidNumbers> {
         let tiers = |kind: &str, all: &IndexMap<String, Option<Numbers>>| {
             let one = |(name, numbers): (&String, &Option<Numbers>)| {
-                let tier =
-                    numbers.map(|it| definition.tier(it.over(definition.numbers), stored_as)).transpose();
+                let tier = numbers
+                    .map(|it| it.over(definition.numbers))
+                    .map(|it| definition.tier(it, &stored_as(it)))
+                    .transpose();
                 Ok((
                     name.clone(),
                     tier.map_err(|(why, help)| (format!("{why}, in one of its {kind}"), help))?,
@@ -111,7 +116,7 @@ impl Policy {
             id: LimitId::default(),
             description: definition.describe(),
             key_variables: keys.flat_map(Key::sources).filter_map(variable).collect(),
-            own: definition.tier(definition.numbers, stored_as)?,
+            own: definition.tier(definition.numbers, &stored_as(definition.numbers))?,
             plans: tiers("plans", &definition.plans.numbers)?,
             overrides: Arc::new(tiers("overrides", &definition.overrides.0)?),
             tally,
@@ -182,13 +187,17 @@ impl Policy {
         }
     }
 
+    /// Its own numbers, and those of its plans and of the file's overrides.
+    pub(super) fn tiers(&self) -> impl Iterator<Item = &Tier> {
+        [&self.own].into_iter().chain(self.plans.values().chain(self.overrides.values()).flatten())
+    }
+
     /// A fixed cost that some tier can never afford, and that tier's capacity.
     pub(crate) fn unaffordable(&self) -> Option<(u64, u64)> {
         let cost = if self.definition.paces().is_some() { 1 } else { self.definition.cost.fixed()? };
-        let tiers =
-            [&self.own].into_iter().chain(self.plans.values().chain(self.overrides.values()).flatten());
-        let limits = tiers
-            .map(|tier| &tier.limit)
+        let limits = self
+            .tiers()
+            .flat_map(|tier| [&tier.limit].into_iter().chain(&tier.throttle))
             .filter(|limit| !matches!(limit.algorithm(), Algorithm::Shaper { .. }));
         limits.map(|limit| (cost, limit.capacity())).find(|&(cost, capacity)| capacity > 0 && cost > capacity)
     }

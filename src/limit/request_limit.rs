@@ -30,7 +30,8 @@ impl RequestLimit {
         context: &Context<'_>,
     ) -> Result<Self, InvalidNumbers> {
         let tally = context.state.get(&name, Tally::default);
-        let mut policy = Policy::new(name, stored_as, definition, tally)?;
+        let mut policy =
+            Policy::new(name, |it| definition.bucket_name(stored_as, it, false), definition.clone(), tally)?;
         let definition = policy.definition.clone();
         policy.is_counted = context.counts_limits;
         if !context.is_lenient && (definition.usage.is_kept() || definition.ban.0.is_some()) {

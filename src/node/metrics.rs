@@ -121,7 +121,7 @@ fn add_store(page: &mut Exposition, process: &Process) {
 
 fn add_fleet(page: &mut Exposition, fleet: &Fleet) {
     let count = |kind: Kind| {
-        (labels([("scope", kind.name())]), Gauge(fleet.read_book(|book| book.count(kind)) as f64))
+        (labels([("scope", kind.scope())]), Gauge(fleet.read_book(|book| book.count(kind.scope())) as f64))
     };
     page.family(
         "tollgate_overrides",

@@ -8,6 +8,7 @@ use http::header::CONNECTION;
 use http::{HeaderValue, StatusCode, Version};
 
 use super::activity::Order;
+use super::blocks::BlockWatch;
 use super::connection::Client;
 use super::incoming::watch_body;
 use super::live::Live;
@@ -113,11 +114,14 @@ pub(super) async fn to(
         ledger: None,
     };
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        tunnel::open(request, ledger, &mut response, hold);
+        tunnel::open(request, ledger, &mut response, hold, BlockWatch::new(&client.worker, ledger));
         return Ok(response.map(|body| Outgoing::new(body, None)));
     }
     if client.activity.has_order(Order::Finish) && request.version() != Version::HTTP_2 {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    if BlockWatch::is_needed(response.body(), ledger) {
+        response = response.map(|body| BlockWatch::new(&client.worker, ledger).cut(body));
     }
     let pacers = ledger.pacers(Direction::Download);
     hold.ledger = ledger.take_if_open();

@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, split};
 use tollgate_http1::Upgraded;
 
 use super::activity::Order;
+use super::blocks::BlockWatch;
 use super::outgoing::Hold;
 use crate::limit::Ledger;
 use crate::limit::fields::pacing::{Direction, Pacer};
@@ -16,7 +17,13 @@ use crate::message::{Request, Response};
 
 const BUFFER: usize = 8 << 10;
 
-pub(super) fn open(request: &mut Request, ledger: &Ledger, response: &mut Response, hold: Hold) {
+pub(super) fn open(
+    request: &mut Request,
+    ledger: &Ledger,
+    response: &mut Response,
+    hold: Hold,
+    blocks: BlockWatch,
+) {
     let sides =
         (request.extensions_mut().remove::<OnUpgrade>(), response.extensions_mut().remove::<Upgraded>());
     let (Some(client), Some((upstream, early))) = (sides.0, sides.1.and_then(|upgraded| upgraded.take()))
@@ -33,6 +40,7 @@ pub(super) fn open(request: &mut Request, ledger: &Ledger, response: &mut Respon
             tokio::select! {
                 _ = relay(from_client, to_upstream, &uploads) => {}
                 _ = relay(early.chain(from_upstream), to_client, &downloads) => {}
+                () = blocks.until_blocked() => {}
             }
         };
         let hold = hold;

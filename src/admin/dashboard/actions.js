@@ -127,13 +127,16 @@ export function block(limit, { key }, now, then) {
  * @param {Override} override
  * @param {Then} then
  */
-export function undo({ limit, key, description, problem }, then) {
+export function undo({ id, limit, key, description, problem }, then) {
   propose({
     title: `Undo the override of ${key ? `${masked(key)} on ` : ""}${limit}`,
     fields: [REASON],
-    preview: () => `Now: ${description ?? problem}\nThen: as the file has it.`,
-    make: (values) =>
-      call("DELETE", `${pathOf(limit, key)}/override${reasonQuery(values)}`).then(() => then("Undone. ")),
+    preview: () => `Now: ${description ?? problem}\nThen: as the file has it${key ? ", unless the key has another override" : ""}.`,
+    make: (values) => {
+      const query = new URLSearchParams(reasonQuery(values));
+      if (id) query.set("id", id);
+      return call("DELETE", `${pathOf(limit, key)}/override?${query}`).then(() => then("Undone. "));
+    },
   });
 }
 

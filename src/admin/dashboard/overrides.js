@@ -9,7 +9,13 @@ import { clock, grouped, masked, until } from "./words.js";
 export const OVERRIDES_SHOWN = 20;
 const CHANGES_SHOWN = 6;
 /** @type {Record<string, string>} */
-const DEEDS = { override: "Overrode", undo: "Undid the override of", reset: "Reset", grant: "Topped up" };
+const DEEDS = {
+  override: "Overrode",
+  undo: "Undid the override of",
+  reset: "Reset",
+  grant: "Topped up",
+  credits: "Changed the credits of",
+};
 
 /** @type {Map<string, {item: HTMLElement, title: HTMLElement, detail: HTMLElement}>} */
 let rows = new Map();
@@ -28,8 +34,8 @@ export function showOverrides({ overrides, total }) {
   // A row is kept from one second to the next, and the focus with it.
   rows = new Map(
     overrides.map((override) => {
-      const { limit, key, scope, since, description, problem, reason } = override;
-      const id = JSON.stringify([limit, key, scope, since]);
+      const { limit, key, scope, description, problem, reason } = override;
+      const id = JSON.stringify([limit, key, override.id]);
       const own = rows.get(id) ?? row(override);
       const effect =
         scope === "ban" ? "Banned for its refusals" : (description ?? `Not in force: ${problem}`);

@@ -134,7 +134,10 @@ export interface paths {
         get: operations["readKey"];
         put?: never;
         post?: never;
-        /** Make a bucket as good as new */
+        /**
+         * Make a bucket as good as new
+         * @description The slots of a concurrency limit are held by requests in flight, so they stay taken.
+         */
         delete: operations["resetKey"];
         options?: never;
         head?: never;
@@ -152,6 +155,23 @@ export interface paths {
         put?: never;
         /** Add tokens to a bucket, or to the allowance of a limit that keeps use */
         post: operations["grantTokens"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/limits/{name}/keys/{key}/credits": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Add credits, which outlast windows */
+        post: operations["addCredits"];
         delete?: never;
         options?: never;
         head?: never;
@@ -187,7 +207,7 @@ export interface paths {
         /** Override a key on every node */
         put: operations["overrideKey"];
         post?: never;
-        /** Undo a key's override, and lift any ban */
+        /** Lift a key's block, or else its terms, and any ban */
         delete: operations["undoKey"];
         options?: never;
         head?: never;
@@ -302,6 +322,79 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/limits/{name}/key": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a bucket, spending nothing */
+        get: operations["readKeyByQuery"];
+        put?: never;
+        post?: never;
+        /**
+         * Make a bucket as good as new
+         * @description The slots of a concurrency limit are held by requests in flight, so they stay taken.
+         */
+        delete: operations["resetKeyByQuery"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/limits/{name}/key/grant": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Add tokens to a bucket, or to the allowance of a limit that keeps use */
+        post: operations["grantTokensByQuery"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/limits/{name}/key/credits": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Add credits, which outlast windows */
+        post: operations["addCreditsByQuery"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/limits/{name}/key/override": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Override a key on every node */
+        put: operations["overrideKeyByQuery"];
+        post?: never;
+        /** Lift a key's block, or else its terms, and any ban */
+        delete: operations["undoKeyByQuery"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
 }
 export type webhooks = Record<string, never>;
 export interface components {
@@ -312,22 +405,17 @@ export interface components {
          */
         Access: "admin" | "read" | "decide";
         /** @enum {string} */
-        Action: "override" | "undo" | "reset" | "grant";
+        Action: "override" | "undo" | "reset" | "grant" | "credits";
+        /** @description A whole number of tokens. For a limit with a unit, money with up to six decimals. */
+        Amount: number;
         /** @enum {string} */
         Batching: "per-server" | "per-shard" | "per-key";
+        /** @description After a change its figures are null if the change was made, but the bucket could not then be read. */
         Bucket: {
             limit: string;
             unlimited: boolean;
-            /**
-             * Format: int64
-             * @description Tokens or slots left.
-             */
-            remaining: number | null;
-            /**
-             * Format: int64
-             * @description The most that it holds.
-             */
-            capacity: number | null;
+            remaining: components["schemas"]["Amount"] | null;
+            capacity: components["schemas"]["Amount"] | null;
             /**
              * Format: int64
              * @description When it is as good as new.
@@ -335,30 +423,19 @@ export interface components {
             reset_after_ms: number | null;
             /** @description False if the key has no bucket, which is as good as a new one. After a reset, whether it had one. */
             exists: boolean;
-            /**
-             * Format: int64
-             * @description Tokens spent beyond empty.
-             */
-            debt: number | null;
+            debt: components["schemas"]["Amount"] | null;
             key: string;
             /** @description The plan whose numbers these are. */
             plan: string | null;
-            /**
-             * Format: int64
-             * @description In this window, if the limit keeps use.
-             */
-            granted: number | null;
+            granted: components["schemas"]["Amount"] | null;
             override: components["schemas"]["Override"] | null;
             /**
              * Format: double
              * @description Under warm-up, from 0 (cold) to 1.
              */
             warmth: number | null;
-            /**
-             * Format: int64
-             * @description What a grant really added.
-             */
-            added?: number;
+            /** @description What a grant or a purchase really added. A repeat adds nothing. */
+            added?: components["schemas"]["Amount"];
         };
         Change: {
             /** Format: date-time */
@@ -368,8 +445,7 @@ export interface components {
             limit: string;
             scope: components["schemas"]["OverrideScope"];
             terms: components["schemas"]["Terms"] | null;
-            /** Format: int64 */
-            tokens: number | null;
+            tokens: components["schemas"]["Amount"] | null;
             /**
              * Format: date-time
              * @description Null if it lasts until it is undone.
@@ -384,11 +460,7 @@ export interface components {
             limit: string;
             /** @description Needed unless the limit has one bucket for all. */
             key?: string | null;
-            /**
-             * Format: int64
-             * @description The limit's own cost, or 1, unless given.
-             */
-            cost?: number | null;
+            cost?: components["schemas"]["Amount"] | null;
             plan?: string | null;
             /** @description Whose share it spends, under fair-by. */
             tenant?: string | null;
@@ -397,21 +469,26 @@ export interface components {
         Condition: "up" | "returning" | "ejected" | "unreachable" | "failing_checks";
         Correction: {
             receipt: string;
-            /** Format: int64 */
-            cost: number;
+            cost: components["schemas"]["Amount"];
         };
         /**
          * @description Whether counts are summed over the fleet, or are one node's.
          * @enum {string}
          */
         CountScope: "fleet" | "node";
+        CreditsRequest: {
+            /** @description Below zero to take some back. */
+            amount: components["schemas"]["Amount"];
+            /**
+             * Format: date-time
+             * @description Without it they last until they are spent.
+             */
+            expires?: string | null;
+            reason?: string | null;
+        };
         Decision: {
             allowed: boolean;
-            /**
-             * Format: int64
-             * @description Of one claim. Null if nothing was counted.
-             */
-            remaining?: number | null;
+            remaining?: components["schemas"]["Amount"] | null;
             /**
              * Format: int64
              * @description 0 if allowed; null if waiting cannot help.
@@ -434,11 +511,7 @@ export interface components {
             limit?: string | null;
             /** @description Needed unless the limit has one bucket for all. */
             key?: string | null;
-            /**
-             * Format: int64
-             * @description The limit's own cost, or 1, unless given.
-             */
-            cost?: number | null;
+            cost?: components["schemas"]["Amount"] | null;
             plan?: string | null;
             /** @description Whose share it spends, under fair-by. */
             tenant?: string | null;
@@ -461,8 +534,8 @@ export interface components {
             limits: components["schemas"]["Limit"][];
         };
         GrantRequest: {
-            /** Format: int64 */
-            tokens: number;
+            /** @description Below zero to take some back. */
+            tokens: components["schemas"]["Amount"];
             reason?: string | null;
         };
         Health: {
@@ -565,6 +638,8 @@ export interface components {
         /** @enum {string} */
         OverLimit: "reject" | "queue" | "mark" | "fallback" | "shadow";
         Override: {
+            /** @description For undoing just this one. Null in a preview. */
+            id: string | null;
             limit: string;
             scope: components["schemas"]["OverrideScope"];
             key: string | null;
@@ -622,7 +697,7 @@ export interface components {
         RouteList: {
             routes: components["schemas"]["Route"][];
         };
-        Scalar: number | string;
+        Scalar: number | components["schemas"]["Amount"] | string;
         Settlement: {
             settled: string[];
         };
@@ -715,7 +790,7 @@ export interface components {
         };
     };
     responses: {
-        /** @description 400 or 415 for a wrong request, 401 without the token, 403 from another origin or for a lesser token, 404 for an unknown limit, 409 when there are too many overrides, 503 while Redis is away. */
+        /** @description 400 or 415 for a wrong request, 401 without the token, 403 from another origin or for a lesser token, 404 for an unknown limit, 409 for too many overrides or an id that is not in force, 422 for an Idempotency-Key that was used for another request, 503 if Redis is away and nothing was changed, 504 if it is not known whether a change was made. */
         ProblemDetails: {
             headers: {
                 [name: string]: unknown;
@@ -737,6 +812,7 @@ export interface components {
 }
 export type Access = components['schemas']['Access'];
 export type Action = components['schemas']['Action'];
+export type Amount = components['schemas']['Amount'];
 export type Batching = components['schemas']['Batching'];
 export type Bucket = components['schemas']['Bucket'];
 export type Change = components['schemas']['Change'];
@@ -745,6 +821,7 @@ export type Claim = components['schemas']['Claim'];
 export type Condition = components['schemas']['Condition'];
 export type Correction = components['schemas']['Correction'];
 export type CountScope = components['schemas']['CountScope'];
+export type CreditsRequest = components['schemas']['CreditsRequest'];
 export type Decision = components['schemas']['Decision'];
 export type DecisionRequest = components['schemas']['DecisionRequest'];
 export type FaultReason = components['schemas']['FaultReason'];
@@ -951,7 +1028,7 @@ export interface operations {
     readKey: {
         parameters: {
             query?: {
-                /** @description The plan whose numbers apply to this key. */
+                /** @description The plan whose numbers apply to this key. Unless given, that of its last request. */
                 plan?: string;
                 /** @description Applies the key template's modifiers, unless the key as given has a bucket. */
                 typed?: boolean;
@@ -982,12 +1059,15 @@ export interface operations {
     resetKey: {
         parameters: {
             query?: {
-                /** @description The plan whose numbers apply to this key. */
+                /** @description The plan whose numbers apply to this key. Unless given, that of its last request. */
                 plan?: string;
                 /** @description For the list of changes. */
                 reason?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
             path: {
                 /** @description A named limit, or the id of a route with a RequestRateLimiter. */
                 name: string;
@@ -1013,11 +1093,11 @@ export interface operations {
     grantTokens: {
         parameters: {
             query?: {
-                /** @description The plan whose numbers apply to this key. */
+                /** @description The plan whose numbers apply to this key. Unless given, that of its last request. */
                 plan?: string;
             };
             header?: {
-                /** @description Where the limit keeps use, the same value again adds nothing. */
+                /** @description The same request with the same value changes nothing more. */
                 "Idempotency-Key"?: string;
             };
             path: {
@@ -1046,13 +1126,49 @@ export interface operations {
             default: components["responses"]["ProblemDetails"];
         };
     };
+    addCredits: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description A named limit, or the id of a route with a RequestRateLimiter. */
+                name: string;
+                /** @description What the limit's key template gives. */
+                key: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CreditsRequest"];
+            };
+        };
+        responses: {
+            /** @description The bucket as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Bucket"];
+                };
+            };
+            default: components["responses"]["ProblemDetails"];
+        };
+    };
     overrideLimit: {
         parameters: {
             query?: {
                 /** @description Answers as usual, and changes nothing. */
                 preview?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
             path: {
                 /** @description A named limit, or the id of a route with a RequestRateLimiter. */
                 name: string;
@@ -1080,10 +1196,15 @@ export interface operations {
     undoLimit: {
         parameters: {
             query?: {
+                /** @description Lifts only the entry with this id. The answer is 409 if it is not in force. */
+                id?: string;
                 /** @description For the list of changes. */
                 reason?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
             path: {
                 /** @description A named limit, or the id of a route with a RequestRateLimiter. */
                 name: string;
@@ -1110,7 +1231,10 @@ export interface operations {
                 /** @description Answers as usual, and changes nothing. */
                 preview?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
             path: {
                 /** @description A named limit, or the id of a route with a RequestRateLimiter. */
                 name: string;
@@ -1140,10 +1264,15 @@ export interface operations {
     undoKey: {
         parameters: {
             query?: {
+                /** @description Lifts only the entry with this id. The answer is 409 if it is not in force. */
+                id?: string;
                 /** @description For the list of changes. */
                 reason?: string;
             };
-            header?: never;
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
             path: {
                 /** @description A named limit, or the id of a route with a RequestRateLimiter. */
                 name: string;
@@ -1180,7 +1309,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Whole limits, then keys, then bans. */
+            /** @description Whole limits, then keys' terms, blocks and bans. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -1312,6 +1441,211 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Settlement"];
+                };
+            };
+            default: components["responses"]["ProblemDetails"];
+        };
+    };
+    readKeyByQuery: {
+        parameters: {
+            query: {
+                /** @description What the limit's key template gives. */
+                key: string;
+                /** @description The plan whose numbers apply to this key. Unless given, that of its last request. */
+                plan?: string;
+                /** @description Applies the key template's modifiers, unless the key as given has a bucket. */
+                typed?: boolean;
+            };
+            header?: never;
+            path: {
+                /** @description A named limit, or the id of a route with a RequestRateLimiter. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The bucket as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Bucket"];
+                };
+            };
+            default: components["responses"]["ProblemDetails"];
+        };
+    };
+    resetKeyByQuery: {
+        parameters: {
+            query: {
+                /** @description What the limit's key template gives. */
+                key: string;
+                /** @description The plan whose numbers apply to this key. Unless given, that of its last request. */
+                plan?: string;
+                /** @description For the list of changes. */
+                reason?: string;
+            };
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description A named limit, or the id of a route with a RequestRateLimiter. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The bucket as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Bucket"];
+                };
+            };
+            default: components["responses"]["ProblemDetails"];
+        };
+    };
+    grantTokensByQuery: {
+        parameters: {
+            query: {
+                /** @description What the limit's key template gives. */
+                key: string;
+                /** @description The plan whose numbers apply to this key. Unless given, that of its last request. */
+                plan?: string;
+            };
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description A named limit, or the id of a route with a RequestRateLimiter. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["GrantRequest"];
+            };
+        };
+        responses: {
+            /** @description The bucket as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Bucket"];
+                };
+            };
+            default: components["responses"]["ProblemDetails"];
+        };
+    };
+    addCreditsByQuery: {
+        parameters: {
+            query: {
+                /** @description What the limit's key template gives. */
+                key: string;
+            };
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description A named limit, or the id of a route with a RequestRateLimiter. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CreditsRequest"];
+            };
+        };
+        responses: {
+            /** @description The bucket as it is now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Bucket"];
+                };
+            };
+            default: components["responses"]["ProblemDetails"];
+        };
+    };
+    overrideKeyByQuery: {
+        parameters: {
+            query: {
+                /** @description What the limit's key template gives. */
+                key: string;
+                /** @description Answers as usual, and changes nothing. */
+                preview?: boolean;
+            };
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description A named limit, or the id of a route with a RequestRateLimiter. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["OverrideRequest"];
+            };
+        };
+        responses: {
+            /** @description The override. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Override"];
+                };
+            };
+            default: components["responses"]["ProblemDetails"];
+        };
+    };
+    undoKeyByQuery: {
+        parameters: {
+            query: {
+                /** @description What the limit's key template gives. */
+                key: string;
+                /** @description Lifts only the entry with this id. The answer is 409 if it is not in force. */
+                id?: string;
+                /** @description For the list of changes. */
+                reason?: string;
+            };
+            header?: {
+                /** @description The same request with the same value changes nothing more. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                /** @description A named limit, or the id of a route with a RequestRateLimiter. */
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Whether there was one. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Undone"];
                 };
             };
             default: components["responses"]["ProblemDetails"];

@@ -23,6 +23,10 @@ const BODY: Setting<Form> =
     Setting::new("body", Form::Template, "The body, in which `{retry-after}` is a hole too");
 
 pub(crate) const TOO_MANY: &str = "too many requests";
+const BLOCKED: &str = "this key is blocked";
+/// The start of a problem, up to its status.
+const QUOTA_PROBLEM: &str = r#"{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","title":"Rate limit exceeded","status":"#;
+const BLOCK_PROBLEM: &str = r#"{"type":"https://iana.org/assignments/http-problem-types#abnormal-usage-detected","title":"Key blocked","status":"#;
 
 #[derive(Clone, Default)]
 pub(crate) struct Refusal {
@@ -65,6 +69,11 @@ impl Field for Refusal {
 
 impl RequestLimit {
     fn explain_refusal(&self, charges: &[Charge], retry_after: Option<u64>) -> String {
+        if charges.iter().any(Charge::is_blocked) {
+            let advice =
+                retry_after.map_or("Waiting will not help.".into(), |wait| format!("Try again in {wait} s."));
+            return format!("This key is blocked under the limit {}. {advice}", self.policy.name);
+        }
         let too_large = charges.iter().find_map(|charge| {
             let most = charge.tier().filter(|_| charge.outcome == Outcome::Refused)?.limit.capacity();
             let unit = &charge.policy.definition.unit;
@@ -90,14 +99,16 @@ impl RequestLimit {
         retry_after: Option<u64>,
     ) -> Stop {
         let Definition { response: own, headers, .. } = &*self.definition;
-        let status = own.status();
+        let (status, is_blocked) = (own.status(), charges.iter().any(Charge::is_blocked));
         let mut response = match (&own.page, headers) {
             (Some(page), _) => {
                 let message = self.explain_refusal(charges, retry_after);
                 Box::pin(page.render(status, request, route, (retry_after, &message))).await
             }
             (None, HeaderStyle::Ietf(name)) => {
-                problem(status, name, retry_after.is_none().then(|| self.explain_refusal(charges, None)))
+                let detail =
+                    (is_blocked || retry_after.is_none()).then(|| self.explain_refusal(charges, retry_after));
+                problem(if is_blocked { BLOCK_PROBLEM } else { QUOTA_PROBLEM }, status, name, detail)
             }
             (None, _) => {
                 let mut response = empty_response(status);
@@ -110,16 +121,19 @@ impl RequestLimit {
             // OpenAI's and Anthropic's clients retry a 429 unless they get this.
             response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
         }
-        if own.is_own { Stop::answer(response) } else { Stop::refusal(response, TOO_MANY) }
+        if own.is_own {
+            Stop::answer(response)
+        } else {
+            Stop::refusal(response, if is_blocked { BLOCKED } else { TOO_MANY })
+        }
     }
 }
 
 /// `name` is ASCII with nothing to escape.
-fn problem(status: StatusCode, name: &str, detail: Option<String>) -> Response {
-    const START: &str = r#"{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","title":"Rate limit exceeded","status":"#;
+fn problem(start: &str, status: StatusCode, name: &str, detail: Option<String>) -> Response {
     let detail =
         detail.map(|text| format!(r#","detail":{}"#, serde_json::Value::from(text))).unwrap_or_default();
-    let parts = [START, status.as_str(), &detail, r#","violated-policies":[""#, name, r#""]}"#];
+    let parts = [start, status.as_str(), &detail, r#","violated-policies":[""#, name, r#""]}"#];
     let mut response = Response::new(parts.concat().into());
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));

@@ -39,7 +39,7 @@ fn a_grant_tops_up_to_the_burst_of_the_keys_plan() {
         assert_eq!(grant("", 1).json()["remaining"], 1);
         assert_eq!(call.statuses(2), [200, 429]);
         assert_eq!(grant("?plan=gold", 100).json()["remaining"], 9);
-        assert_eq!([grant("?plan=tin", 1).status, grant("", -1).status], [400, 400]);
+        assert_eq!([grant("?plan=tin", 1).status, grant("", i64::MIN).status], [400, 400]);
         assert_eq!(node.read("/api/limits/api/keys/vip")["unlimited"], true);
         assert_eq!(node.admin("GET", "/api/limits/nope/keys/a").status(), 404);
     });
@@ -122,6 +122,8 @@ fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names
         for (method, operation) in item.as_object().unwrap().iter().filter(|entry| entry.0 != "parameters") {
             let body = if path.ends_with("grant") {
                 json!({"tokens": 1})
+            } else if path.ends_with("credits") {
+                json!({"amount": 1})
             } else if path.ends_with("settle") {
                 let decision = node.post("/api/decide", json!({"limit": "api", "key": "d", "receipt": true}));
                 json!({"receipt": decision.json()["receipt"], "cost": 2})
@@ -129,6 +131,8 @@ fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names
                 json!({"limit": "api", "key": "a"})
             };
             let target = path.replace("{name}", "api").replace("{key}", "a");
+            let is_by_query = target.starts_with("/api/limits/api/key") && !target.contains("/keys/");
+            let target = if is_by_query { target + "?key=a" } else { target };
             let reply = match method.as_str() {
                 "post" => node.post(&target, body),
                 "put" => node.put(&target, json!({"rate": "5/day"})),
@@ -141,7 +145,7 @@ fn every_operation_in_the_openapi_document_answers_with_the_fields_that_it_names
             operations += 1;
         }
     }
-    assert_eq!(operations, 20);
+    assert_eq!(operations, 27);
 }
 
 fn assert_fields(value: &Value, schema: &Value, document: &Value) {

@@ -22,11 +22,10 @@ fn refusals_on_all_nodes_add_up_to_a_ban_that_can_be_lifted() {
     nodes.iter().for_each(|node| await_overrides(node, 2));
     let ban = nodes[1].read("/api/overrides")["overrides"][1].take();
     assert_eq!((&ban["scope"], &ban["key"]), (&json!("ban"), &json!("wild")));
-    nodes[0].admin("DELETE", "/api/limits/api/keys/wild").send();
     assert_eq!(nodes[0].get("/api/x").header("key", "wild").statuses(6), [429; 6]);
     nodes[0].admin("DELETE", "/api/limits/api/keys/wild/override").send();
-    assert_eq!(nodes[0].get("/api/x").header("key", "wild").status(), 200);
-    assert_eq!(nodes[0].read("/api/changes")["changes"].as_array().unwrap().len(), 3);
+    assert_eq!(nodes[0].get("/api/x").header("key", "wild").statuses(3), [200, 429, 429]);
+    assert_eq!(nodes[0].read("/api/changes")["changes"].as_array().unwrap().len(), 2);
 }
 
 #[test]

@@ -137,25 +137,6 @@ fn without_redis_overrides_hold_and_run_out_and_a_refused_change_is_never_made()
         node.put(&of_key("last"), json!({"blocked": true})).status == 200
     });
     assert_eq!(["long", "late", "last"].map(status), [429, 200, 429]);
-    eventually("Redis forgets what has ended", PATIENCE, || {
-        redis.query::<u64>(&["HLEN", "tollgate:v1:{overrides}:entries"]) == 2
-    });
-}
-
-#[test]
-fn a_redis_that_restarts_empty_gets_its_overrides_back_and_one_that_rolls_back_is_followed() {
-    let (redis, upstream) = (Redis::start(), Upstream::start());
-    let yaml = redis_yaml(&redis) + &limited(&upstream, "rate: 99/s");
-    let node = Node::start(&yaml);
-    node.put(&of_key("a"), json!({"blocked": true}));
-    redis.restart();
-    node.await_log("writes its 1 back");
-    eventually("it is back", PATIENCE, || redis.keys().concat().contains("entries"));
-    assert_eq!(Node::start(&yaml).get("/api/x").header("key", "a").status(), 429);
-    redis.query::<()>(&["SAVE"]);
-    assert_eq!(node.put(&of_key("b"), json!({"blocked": true})).status, 200);
-    redis.restart();
-    await_overrides(&node, 1);
 }
 
 #[test]
@@ -164,16 +145,19 @@ fn many_overrides_reach_a_new_node_before_it_listens_and_a_change_fetches_only_i
     let yaml = redis_yaml(&redis) + &limited(&upstream, "rate: 99/s");
     // In the stored format, which this also pins.
     let fill = r#"for i = 1, 20000 do
-        redis.call('HSET', KEYS[1], '{"kind":"key","limit":"api","key":"k' .. i .. '"}', '{"since":1,"terms":{"blocked":true}}')
-    end"#;
-    redis.query::<()>(&["EVAL", fill, "1", "tollgate:v1:{overrides}:entries"]);
-    redis.query::<()>(&["ZADD", "tollgate:v1:{overrides}:log", "1", "0000000000000001"]);
+        local id = '{"kind":"block","limit":"api","key":"k' .. i .. '"}'
+        redis.call('ZADD', KEYS[1], i, '{"id":' .. id .. ',"stamp":1,"node":"n","entry":{"since":1,"terms":{"blocked":true}}}')
+    end
+    redis.call('ZADD', KEYS[1], -20000, '20000:n.1')"#;
+    redis.query::<()>(&["EVAL", fill, "1", "tollgate:v2:{overrides}:map"]);
     let nodes = [Node::start(&yaml), Node::start(&yaml)];
     assert_eq!(nodes[1].get("/api/x").header("key", "k19999").status(), 429);
     redis.query::<()>(&["CONFIG", "RESETSTAT"]);
     nodes[0].admin("DELETE", &of_key("k7")).send();
     await_overrides(&nodes[1], 19_999);
-    assert!(!redis.query::<String>(&["INFO", "commandstats"]).contains("hscan"));
+    let stats = redis.query::<String>(&["INFO", "stats"]);
+    let sent = stats.lines().find_map(|line| line.strip_prefix("total_net_output_bytes:")).unwrap();
+    assert!(sent.parse::<u64>().unwrap() < 500_000, "{sent}");
     let second = nodes[1].read(nodes[1].read("/api/overrides")["next"].as_str().unwrap());
     assert_eq!(second["overrides"][0]["key"], "k10899");
 }

@@ -1,5 +1,8 @@
 //! Each node's report of itself, which any node can gather.
 
+mod rates;
+mod store;
+
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,8 +17,10 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 use tollgate_limit::Store;
 
+use self::rates::Rates;
+use self::store::{Alone, ReportStore};
 use super::Fleet;
-use super::redis::{Redis, Unavailable};
+use super::redis::Unavailable;
 use crate::limit::{RequestLimit, Tally};
 
 const PUBLISH_EVERY: Duration = Duration::from_millis(500);
@@ -26,8 +31,6 @@ const LIMITS_WITH_KEYS: usize = 100;
 const KEYS_SHOWN: usize = 10;
 /// Tenants' shares are aged after this many reports, so that they cover the last 5 to 10 s.
 const REPORTS_PER_GENERATION: u64 = 10;
-/// Rates are averages since this many reports ago.
-const RATE_SPAN: usize = 2;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -61,20 +64,18 @@ pub(crate) struct Counts {
     pub(crate) warmth: Option<f64>,
 }
 
-type Totals = HashMap<String, IndexMap<CompactString, u64>>;
-
-pub(super) struct View {
+pub(super) struct Reports {
     name: OnceLock<String>,
     started: Timestamp,
-    earlier: Mutex<Vec<(Instant, Totals)>>,
+    rates: Mutex<Rates>,
     fault: Mutex<Option<Unavailable>>,
     is_leaving: AtomicBool,
 }
 
-impl View {
+impl Reports {
     pub(super) fn new() -> Self {
-        let (name, earlier, fault, is_leaving) = Default::default();
-        Self { name, started: Timestamp::now(), earlier, fault, is_leaving }
+        let (name, rates, fault, is_leaving) = Default::default();
+        Self { name, started: Timestamp::now(), rates, fault, is_leaving }
     }
 }
 
@@ -133,23 +134,23 @@ impl Counts {
 impl Fleet {
     /// This node's host and port, such as `web-3:8080`.
     pub(crate) fn name(&self) -> &str {
-        self.view.name.get().map_or("", String::as_str)
+        self.reports.name.get().map_or("", String::as_str)
     }
 
     pub(crate) fn name_after(&self, port: u16) {
-        let _ = self.view.name.set(format!("{}:{port}", sysinfo::System::host_name().unwrap_or_default()));
+        let _ = self.reports.name.set(format!("{}:{port}", sysinfo::System::host_name().unwrap_or_default()));
     }
 
     pub(super) fn begin_leaving(&self) {
-        self.view.is_leaving.store(true, Relaxed);
+        self.reports.is_leaving.store(true, Relaxed);
     }
 
     pub(super) fn is_leaving(&self) -> bool {
-        self.view.is_leaving.load(Relaxed)
+        self.reports.is_leaving.load(Relaxed)
     }
 
     pub(crate) fn report(&self) -> Report {
-        let (table, earlier) = (self.table.load(), self.view.earlier.lock());
+        let (table, rates, now) = (self.table.load(), self.reports.rates.lock(), Instant::now());
         let counted = table.limits.iter().map(|limit| (limit, Counts::of(&limit.policy.tally)));
         let mut limits: Vec<_> = counted.filter(|(_, counts)| !counts.totals.is_empty()).collect();
         for (limit, counts) in &mut limits {
@@ -157,21 +158,14 @@ impl Fleet {
             counts.add_adaptation(limit, &self.store);
             let seen = policy.tally.most_refused(KEYS_SHOWN).into_iter();
             counts.most_refused = seen.map(|seen| (seen.key, seen.count, seen.is_cut)).collect();
-            let Some((then, before)) = earlier.first() else { continue };
-            let (before, seconds) =
-                (before.get(&policy.name), then.elapsed().max(PUBLISH_EVERY).as_secs_f64());
-            let rate = |(name, count): (&CompactString, &u64)| {
-                let more = count.saturating_sub(*before.and_then(|before| before.get(name)).unwrap_or(&0));
-                (more > 0).then(|| (name.clone(), (100.0 * more as f64 / seconds).round() / 100.0))
-            };
-            counts.per_second = counts.totals.iter().filter_map(rate).collect();
+            counts.per_second = rates.of(&policy.name, counts, now);
         }
         Report {
             id: self.id.clone(),
             name: self.name().into(),
             version: env!("CARGO_PKG_VERSION").into(),
             configuration: table.digest.clone(),
-            started: self.view.started,
+            started: self.reports.started,
             limits: limits.into_iter().map(|(limit, counts)| (limit.policy.name.clone(), counts)).collect(),
         }
     }
@@ -184,17 +178,10 @@ impl Fleet {
                 fair.for_each(|limit| limit.policy.tally.age_shares());
             }
             let report = self.report();
-            let totals =
-                report.limits.iter().map(|(name, counts)| (name.clone(), counts.totals.clone())).collect();
-            {
-                let mut earlier = self.view.earlier.lock();
-                earlier.push((Instant::now(), totals));
-                let excess = earlier.len().saturating_sub(RATE_SPAN + 1);
-                earlier.drain(..excess);
-            }
-            if let Some(redis) = self.redis.as_ref().filter(|_| !self.is_leaving()) {
-                let fault = self.exchange_reports(redis, Some(report), false).await.err();
-                let is_new = std::mem::replace(&mut *self.view.fault.lock(), fault.clone()).is_none();
+            self.reports.rates.lock().note(&report, Instant::now());
+            if !self.is_leaving() {
+                let fault = self.exchange_reports(Some(report), false).await.err();
+                let is_new = std::mem::replace(&mut *self.reports.fault.lock(), fault.clone()).is_none();
                 if let Some(why) = fault.filter(|_| is_new && self.store.status().fault.is_none()) {
                     tracing::warn!("this node is missing from the fleet's view: {why}");
                 }
@@ -205,32 +192,29 @@ impl Fleet {
 
     /// Every node's report, in the order of their names. With the memory store this node is the fleet.
     pub(crate) async fn reports(&self) -> Result<Vec<Report>, Unavailable> {
-        let Some(redis) = &self.redis else { return Ok(vec![self.report()]) };
         // A dashboard asks every second, and must not wait for a Redis that is known to be away.
-        let known_fault = self.view.fault.lock().clone();
+        let known_fault = self.reports.fault.lock().clone();
         known_fault.map_or(Ok(()), Err)?;
-        let mut reports = self.exchange_reports(redis, Some(self.report()), true).await?;
+        let mut reports = self.exchange_reports(Some(self.report()), true).await?;
         reports.sort_by(|one, other| (&one.name, one.started).cmp(&(&other.name, other.started)));
         Ok(reports)
     }
 
     pub(super) async fn withdraw(&self) {
-        if let Some(redis) = self.redis.as_ref().filter(|_| self.view.fault.lock().is_none()) {
-            let _ = self.exchange_reports(redis, None, false).await;
+        if self.reports.fault.lock().is_none() {
+            let _ = self.exchange_reports(None, false).await;
         }
     }
 
     async fn exchange_reports(
         &self,
-        redis: &Redis,
         own: Option<Report>,
         wants_all: bool,
     ) -> Result<Vec<Report>, Unavailable> {
-        let own = own.and_then(|own| serde_json::to_string(&own.bounded()).ok()).unwrap_or_default();
-        let keys = ["{fleet}:reports", "{fleet}:ends"].map(|name| redis.key(name));
-        let arguments = [self.id.clone(), own, if wants_all { "all" } else { "none" }.into()];
-        let reply = redis.script(include_str!("lua/publish.lua"), &keys, &arguments).await?;
-        Ok(reply.iter().filter_map(|report| serde_json::from_str(report).ok()).collect())
+        match &self.redis {
+            Some(redis) => redis.publish(&self.id, own, wants_all).await,
+            None => Alone.publish(&self.id, own, wants_all).await,
+        }
     }
 }
 
