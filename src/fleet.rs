@@ -1,6 +1,7 @@
 //! What nodes share beside their buckets: overrides, bans, use, notices, receipts and news of each other. Its tasks run
 //! on the control thread, and with the memory store it is this node's alone.
 
+mod accounts;
 mod bans;
 mod changes;
 mod enforce;
@@ -35,7 +36,7 @@ pub(crate) use self::redis::Unavailable;
 use self::reports::Reports;
 pub(crate) use self::reports::{Counts, Report};
 use self::usage::Usage;
-pub(crate) use self::usage::{Cursor, Page};
+pub(crate) use self::usage::{Cursor, Line, Page, Selection};
 use crate::routing::table::Table;
 
 /// The longest that a starting node waits for the overrides, while Redis goes on sending them.
@@ -54,6 +55,7 @@ pub(crate) struct Fleet {
     memory_map: Mutex<MemoryMap>,
     last_plans: plans::LastPlans,
     usage: Usage,
+    accounts: accounts::Accounts,
     notices: Notices,
     reports: Reports,
     pub(crate) receipts: Receipts,
@@ -68,6 +70,8 @@ impl Fleet {
         let id = uuid::Uuid::new_v4().simple().to_string();
         Ok(Arc::new(Self {
             overrides: Overrides::new(&id[..12]),
+            usage: Usage::new(&id, redis.is_some()),
+            accounts: accounts::Accounts::default(),
             id,
             store,
             table,
@@ -75,7 +79,6 @@ impl Fleet {
             redis: redis.map(Redis::new).transpose()?,
             memory_map: Mutex::default(),
             last_plans: plans::LastPlans::default(),
-            usage: Usage::default(),
             notices: Notices::default(),
             reports: Reports::new(),
         }))
@@ -87,13 +90,14 @@ impl Fleet {
     }
 
     /// Each never returns, and is named for the log.
-    pub(crate) fn tasks(self: &Arc<Self>) -> [(&'static str, LocalBoxFuture<'static, ()>); 7] {
+    pub(crate) fn tasks(self: &Arc<Self>) -> [(&'static str, LocalBoxFuture<'static, ()>); 8] {
         [
             ("the follower of overrides", Box::pin(self.clone().follow())),
             ("the clock of overrides", Box::pin(self.clone().expire())),
             ("the writer of plans", Box::pin(self.clone().keep_plans())),
             ("the counter of bans", Box::pin(self.clone().ban())),
             ("the writer of use", Box::pin(self.clone().keep_use())),
+            ("the keeper of accounts", Box::pin(self.clone().keep_accounts())),
             ("the sender of notices", Box::pin(self.clone().send_notices())),
             ("the publisher of counts", Box::pin(self.clone().publish())),
         ]
@@ -110,8 +114,8 @@ impl Fleet {
 
     /// Writes the last use, and hands unsent notices to the other nodes.
     pub(crate) async fn leave(self: &Arc<Self>) {
-        let _ = timeout(TIME_TO_LEAVE, self.write_use()).await;
-        self.usage.log_unwritten();
+        let _ = timeout(TIME_TO_LEAVE, self.write_last_use()).await;
+        self.log_unwritten_use();
         let _ = timeout(TIME_TO_LEAVE, self.hand_over_notices()).await;
         self.withdraw().await;
     }

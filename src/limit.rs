@@ -2,6 +2,7 @@
 //! The counting itself is `tollgate-limit`'s.
 
 mod amount;
+mod billing;
 mod caller;
 mod charge;
 mod correction;
@@ -19,13 +20,16 @@ mod policy;
 mod rate;
 mod reader;
 mod request_limit;
+pub(crate) mod row;
 mod shown_key;
 mod tally;
 mod terms;
 mod timing;
 mod watch;
+mod window;
 
 pub(crate) use self::amount::Amount;
+pub(crate) use self::billing::Billed;
 pub(crate) use self::caller::{Ask, Caller, Stated, StatedCost};
 pub(crate) use self::charge::Charge;
 pub(crate) use self::correction::Booking;
@@ -35,13 +39,15 @@ pub(crate) use self::fields::unit::Unit;
 pub(crate) use self::gate::{EXCEEDED, Gate, Halt, LimitMode, Round, judge_conditions, keep_marks};
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::level::{Level, grant};
-pub(crate) use self::meter::{Meter, Metering, Sheet, Use, short_key};
+pub(crate) use self::meter::{Meter, Metering, Refusal, Sheet, Sighting, Use, short_key};
 pub(crate) use self::outcome::Outcome;
 pub(crate) use self::overrides::{Grant, InForce, KeyOverride};
 pub(crate) use self::policy::{LimitId, Policy, Tier, TierChoice};
 pub(crate) use self::rate::WrittenRate;
 pub(crate) use self::reader::{LAYOUT, Layout, LimitReader};
 pub(crate) use self::request_limit::RequestLimit;
+pub(crate) use self::row::Row;
 pub(crate) use self::tally::Tally;
 pub(crate) use self::terms::Terms;
 pub(crate) use self::watch::watch_upstream;
+pub(crate) use self::window::{KeyWindow, Span};

@@ -49,7 +49,11 @@ pub(super) async fn buy(
     } else if until.is_some_and(|until| until <= since) {
         return Err(Problem::bad_request("expires is in the past"));
     }
-    let action = Action::Purchase(Entry { since, until, amount: tokens, ..Entry::default() });
+    let amount = match bucket.usage_metering().filter(|_| tokens < 0) {
+        Some(metering) => tokens.max(-fleet.credits_left(metering, key, until).await?),
+        None => tokens,
+    };
+    let action = Action::Purchase(Entry { since, until, amount, ..Entry::default() });
     let idempotency = options.idempotency("credits", (tokens, until));
     let note = Some(Note { action: "credits", reason, unit: Some(unit), ..Note::default() });
     let outcome =

@@ -131,7 +131,7 @@ pub(super) async fn decide(
     }
     if receipt {
         answer.receipt =
-            Some(if is_allowed { issue_receipt(&process, claims, &charges).await } else { None });
+            Some(if is_allowed { issue_receipt(&process, claims, &mut charges).await } else { None });
     }
     Ok(Json(answer))
 }
@@ -199,7 +199,7 @@ fn describe_all(charges: &[Charge], is_allowed: bool) -> Decision {
 }
 
 /// Issues a receipt for the claims that state a cost, which is their estimate, or for all if none does.
-async fn issue_receipt(process: &Process, claims: Vec<Claim>, charges: &[Charge]) -> Option<String> {
+async fn issue_receipt(process: &Process, claims: Vec<Claim>, charges: &mut [Charge]) -> Option<String> {
     if process.store.status().fault_kind.is_some() {
         return None;
     }
@@ -213,7 +213,13 @@ async fn issue_receipt(process: &Process, claims: Vec<Claim>, charges: &[Charge]
             cost: charge.ask.cost,
             mark: charge.mark(),
             time: charge.spent_at().unwrap_or_default(),
+            billed: charge.billed(),
         })
     };
-    process.fleet.receipts.issue(&Vec::from_iter(claims.into_iter().zip(charges).filter_map(item))).await.ok()
+    let stored: Vec<_> = claims.into_iter().zip(&*charges).map(item).collect();
+    let estimated =
+        Vec::from_iter(charges.iter_mut().zip(&stored).filter(|(_, it)| it.is_some()).map(|it| it.0));
+    let id = process.fleet.receipts.issue(&Vec::from_iter(stored.into_iter().flatten())).await.ok()?;
+    estimated.into_iter().for_each(Charge::leave_to_receipt);
+    Some(id)
 }

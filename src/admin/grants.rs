@@ -9,7 +9,7 @@ use super::change_options::{ChangeOptions, IdempotencyHeader};
 use super::keys::{Bucket, NamedBucket, PlanQuery, Standing};
 use super::{Answer, KeyPath, Problem};
 use crate::fleet::{Action, Change, Entry, Note};
-use crate::limit::{self, Amount, Level, Tier, Use, short_key};
+use crate::limit::{self, Amount, KeyWindow, Level, Row, Tier, Use, short_key};
 use crate::node::process::Process;
 
 #[derive(Deserialize, ToSchema)]
@@ -56,7 +56,8 @@ pub(super) async fn grant(
             );
             let outcome = fleet.change(Change { limit, key, action, idempotency, note: Some(note) }).await?;
             // An empty record puts the key in the usage report even if it uses nothing.
-            metering.add_use(&bucket.key, since, Use::default());
+            let window = KeyWindow::find(&process.store, &metering.limit, &bucket.key, None, since);
+            metering.add_use(&bucket.key, window.span, Use::of(Row { lag: window.lag(), ..Row::default() }));
             outcome
         }
         None => {

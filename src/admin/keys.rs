@@ -64,6 +64,11 @@ pub(super) struct Bucket {
     /// Under warm-up, from 0 (cold) to 1.
     #[schema(required)]
     warmth: Option<f64>,
+    /// What is left of the credits that it has bought, if the limit keeps use. They are not part of `remaining`.
+    #[schema(required)]
+    credits: Option<Amount>,
+    /// Redis lost the balance when no running node knew what had been spent of it, so it may be too high.
+    credits_doubtful: bool,
     /// What a grant or a purchase really added. A repeat adds nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(nullable = false)]
@@ -139,6 +144,11 @@ impl NamedBucket {
     }
 
     pub(super) async fn describe(&self, process: &Process) -> Result<Bucket, Problem> {
+        let mut credits = None;
+        if let Some(metering) = self.usage_metering() {
+            process.fleet.review_account(metering, &self.key).await?;
+            credits = Some(Level::read(&process.store, &metering.limit, &self.key).await?.credits);
+        }
         let Standing { policy, choice, plan, .. } = self.standing(process).await?;
         let level = match policy.tier_for(&choice) {
             Some(tier) => Some(Level::read(&process.store, &tier.limit, &self.key).await?),
@@ -165,6 +175,8 @@ impl NamedBucket {
             granted: granted.map(|tokens| unit.show(tokens)),
             key_override,
             warmth: tier.map(|tier| super::hundredths(process.store.warmth(&tier.limit, &self.key))),
+            credits: credits.map(|credits| unit.show(credits.left)),
+            credits_doubtful: credits.is_some_and(|credits| credits.is_doubtful),
             added: None,
         })
     }
@@ -221,6 +233,9 @@ pub(super) async fn reset_bucket(
     limit: &RequestLimit,
     key: &str,
 ) -> Result<(), StoreError> {
+    if let Some(metering) = limit.policy.metering.as_ref().filter(|metering| metering.usage.is_kept()) {
+        process.fleet.prepare_reset(metering, key).await.map_err(|_| StoreError::Unavailable)?;
+    }
     for counting in limit.buckets_of(key) {
         process.store.reset(&counting, key).await?;
     }

@@ -68,7 +68,7 @@ async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction)
 
 /// Corrects one charge on a receipt and returns its limit's name, or `None` if that limit is gone.
 fn correct(process: &Process, item: Item, true_cost: Amount) -> Option<String> {
-    let Item { limit: name, key, plan, tenant, cost, mark, time } = item;
+    let Item { limit: name, key, plan, tenant, cost, mark, time, billed } = item;
     let limit = find_limit(process, &name).ok()?;
     let (key, plan, tenant) = (Some(key.as_str()), plan.as_deref(), tenant.as_deref());
     let paid = limit
@@ -76,6 +76,11 @@ fn correct(process: &Process, item: Item, true_cost: Amount) -> Option<String> {
         .ok()??;
     let true_cost = limit.definition.unit.round_up(true_cost);
     // On a receipt, a time of 0 means that the charge was not recorded as use.
-    limit.correct(process.local_store(), paid, Booking { mark, time: (time > 0).then_some(time) }, true_cost);
+    limit.correct(
+        process.local_store(),
+        paid,
+        Booking { mark, time: (time > 0).then_some(time), billed },
+        true_cost,
+    );
     Some(name)
 }

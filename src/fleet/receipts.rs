@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::redis::{Redis, Unavailable};
+use crate::limit::Billed;
 
 const LIFE: Duration = Duration::from_secs(3600);
 /// For the memory store, which then forgets the oldest.
@@ -26,6 +27,8 @@ pub(crate) struct Item {
     /// `None` if no bucket paid, though it counts as use.
     pub(crate) mark: Option<u64>,
     pub(crate) time: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) billed: Option<Billed>,
 }
 
 pub(crate) enum Redeemed {

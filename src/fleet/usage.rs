@@ -1,82 +1,102 @@
-//! Use by key and window: collecting it from the workers, keeping it, and reading it in pages.
+//! Use by key and window: taking it from the workers to the store. The rules are in `books`, and this does their I/O.
 
-mod kept;
-mod unwritten;
+mod books;
+mod export;
+mod index;
+mod journal;
+mod memory;
+mod outage;
+mod redis;
+#[cfg(test)]
+mod simulation;
+mod store;
+#[cfg(test)]
+mod twin_tests;
 
-use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use compact_str::CompactString;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use parking_lot::Mutex;
-use percent_encoding::utf8_percent_encode;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
+use tollgate_outbound::Throttle;
 
-use self::kept::Kept;
-use self::unwritten::{Batch, SHARDS, Unwritten};
+use self::books::Books;
+pub(crate) use self::export::{Cursor, Line, Page, Selection};
+use self::journal::Receipt;
+use self::memory::Memory;
+use self::outage::Outage;
+use self::store::{SHARDS, Shard, UseStore, Write, Written};
 use super::Fleet;
 use super::notices::Standing;
-use super::redis::{PATIENCE, Redis, Unavailable, number};
-use crate::message::path::RESERVED;
+use super::redis::Unavailable;
+use crate::limit::{KeyWindow, Metering, Row, Span};
 
 const WRITE_EVERY: Duration = Duration::from_millis(250);
-const PAGE: usize = 10_000;
+const RETRY_WHILE_LEAVING: Duration = Duration::from_millis(100);
+/// How many windows a new index lists, for use that was stored before there was one.
+const WINDOWS_LISTED: u64 = 100;
+/// How many sheets are prolonged in one round, after `keep` has been raised.
+const PROLONGED_AT_ONCE: usize = 8;
 
-#[derive(Default)]
 pub(super) struct Usage {
+    books: Mutex<Books>,
     /// With the memory store.
-    kept: Mutex<Kept>,
-    /// With Redis.
-    unwritten: Mutex<Unwritten>,
+    memory: Mutex<Memory>,
+    outage: Mutex<Outage>,
     writing: tokio::sync::Mutex<()>,
-    dropped: AtomicU64,
 }
 
-/// A limit's name, and a window's start and end.
-type SheetId = (CompactString, u64, u64);
-
-/// A shard, and a place in it.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Cursor(pub(crate) u8, pub(crate) u64);
-
-pub(crate) struct Page {
-    pub(crate) keys: Vec<(CompactString, u64)>,
-    pub(crate) next: Option<Cursor>,
-}
-
-/// Shards keep each hash small enough for Redis to free at once, and spread a limit over a Cluster.
-fn key_of(redis: &Redis, (limit, start, end): &SheetId, shard: u8) -> String {
-    redis.key(&format!(
-        "use:{{{}:{}-{}:{shard}}}",
-        utf8_percent_encode(limit, RESERVED),
-        start / 1000,
-        end / 1000
-    ))
-}
-
-/// It is below zero for a moment if one node's correction arrives before another's charge.
-fn amount(text: &str) -> Result<u64, Unavailable> {
-    if text.starts_with('-') { Ok(0) } else { number(Some(text)) }
+/// For metrics.
+pub(crate) struct UseAtRisk {
+    /// Keys whose use Redis has yet to confirm.
+    pub(crate) unwritten: usize,
+    /// Times that a key's use found no room.
+    pub(crate) dropped: u64,
+    /// Sheets that this node has found to be incomplete.
+    pub(crate) incomplete: u64,
 }
 
 impl Usage {
-    pub(super) fn log_unwritten(&self) {
-        if let keys @ 1.. = self.unwritten.lock().len() {
-            tracing::error!("Redis did not confirm the last use of {keys} keys, which is lost");
-        }
+    pub(super) fn new(node: &str, has_redis: bool) -> Self {
+        let (memory, outage, writing) = Default::default();
+        Self { books: Books::new(node, !has_redis).into(), memory, outage, writing }
+    }
+
+    /// Times that Redis has been found to have gone back.
+    pub(super) fn setbacks(&self) -> u64 {
+        self.books.lock().setbacks
     }
 }
 
 impl Fleet {
-    /// Keys whose use Redis has yet to confirm, and those whose use found no room.
-    pub(crate) fn use_at_risk(&self) -> (usize, u64) {
-        (self.usage.unwritten.lock().len(), self.usage.dropped.load(Relaxed))
+    pub(crate) fn use_at_risk(&self) -> UseAtRisk {
+        let books = self.usage.books.lock();
+        UseAtRisk {
+            unwritten: books.journal.unwritten(),
+            dropped: books.dropped,
+            incomplete: books.incomplete,
+        }
+    }
+
+    fn use_store(&self) -> &dyn UseStore {
+        self.redis.as_ref().map_or(&self.usage.memory as &dyn UseStore, |redis| redis)
+    }
+
+    /// Those of the limits that keep use.
+    pub(super) fn meterings(&self) -> Vec<Arc<Metering>> {
+        let table = self.table.load();
+        let all = table.limits.iter().filter_map(|limit| limit.policy.metering.as_ref());
+        all.filter(|metering| metering.usage.is_kept()).cloned().collect()
+    }
+
+    pub(super) async fn read_row(&self, limit: &str, span: Span, key: &str) -> Result<Row, Unavailable> {
+        let (shard, keys) = (Shard::of(limit, span, key), [key.into()]);
+        Ok(self.use_store().rows(&shard, &keys).await?.pop().flatten().unwrap_or_default())
     }
 
     pub(super) async fn keep_use(self: Arc<Self>) {
-        let (mut was_well, mut dropped) = (true, 0);
+        let (mut was_well, mut known, warnings) = (true, [0; 3], Throttle::new());
         loop {
             sleep(WRITE_EVERY).await;
             let outcome = self.write_use().await;
@@ -84,84 +104,153 @@ impl Fleet {
                 tracing::warn!("use is kept on this node until it can be written: {why}");
             }
             was_well = outcome.is_ok();
+            let [dropped, incomplete, setbacks] = {
+                let books = self.usage.books.lock();
+                [books.dropped, books.incomplete, books.setbacks]
+            };
             // Each doubling is logged, so that a long outage does not fill the log.
-            if self.use_at_risk().1 > 2 * dropped {
-                dropped = self.use_at_risk().1;
+            if dropped > 2 * known[0] {
                 tracing::error!("there is no room for the use of more keys; left out so far: {dropped}");
+                known[0] = dropped;
+            }
+            if std::mem::replace(&mut known[1], incomplete) < incomplete {
+                tracing::error!(
+                    "some use is lost for good, and the export of its window says that it is incomplete"
+                );
+            }
+            if std::mem::replace(&mut known[2], setbacks) < setbacks && warnings.is_due() {
+                tracing::warn!("Redis has lost data, so this node writes its last minute of use again");
             }
         }
     }
 
     fn collect_use(&self) {
-        let ((sheets, mut dropped), now) = (self.table.load().meter.take_use(), self.now());
-        for sheet in sheets {
-            let id = (sheet.metering.name.clone(), sheet.window.start, sheet.window.end);
-            dropped += match self.redis {
-                Some(_) => self.usage.unwritten.lock().add(id, sheet),
-                None => self.usage.kept.lock().add(id, sheet, |standing| self.observe(standing)),
-            };
+        let (mut sheets, now) = (self.table.load().meter.take_use(), self.now());
+        if self.redis.is_some() {
+            self.usage.outage.lock().adjust(&mut sheets, &self.store.status(), now);
         }
-        self.usage.dropped.fetch_add(dropped, Relaxed);
-        self.usage.kept.lock().forget(now);
+        let mut books = self.usage.books.lock();
+        for sheet in sheets {
+            let kept_until = |end| sheet.metering.kept_until(&(end..end));
+            books.add((&sheet.metering.name, sheet.span), sheet.keys, sheet.dropped, kept_until);
+        }
+        books.journal.begin_attempt(now);
+        self.usage.memory.lock().forget(now);
     }
 
     /// Goes on while Redis takes anything, and then gives the failure of what it did not take.
     pub(super) async fn write_use(&self) -> Result<(), Unavailable> {
         let _one_at_a_time = self.usage.writing.lock().await;
         self.collect_use();
-        let Some(redis) = &self.redis else { return Ok(()) };
-        let mut failure = None;
-        for round in 0.. {
-            let batches = self.usage.unwritten.lock().batches(self.now(), round == 0);
-            let outcomes = join_all(batches.iter().map(|batch| self.write_batch(redis, batch))).await;
-            if outcomes.is_empty() {
-                break;
-            }
-            failure = outcomes.into_iter().find_map(Result::err).or(failure);
-        }
-        failure.map_or(Ok(()), Err)
+        let meterings = self.meterings();
+        self.usage.books.lock().keep_indexes(|limit| meterings.iter().any(|it| it.name == limit));
+        let indexes = join_all(meterings.iter().map(|metering| self.keep_index(metering)));
+        let (written, exchanged) = join(self.write_batches(&meterings), indexes).await;
+        exchanged.into_iter().fold(written, Result::and)
     }
 
-    async fn write_batch(&self, redis: &Redis, batch: &Batch) -> Result<(), Unavailable> {
-        let (key, window) = (key_of(redis, &batch.sheet, batch.shard), batch.sheet.1..batch.sheet.2);
-        let life = batch.metering.kept_until(&window).saturating_sub(self.now()) / 1000 + 1000;
-        let mut arguments = vec![self.id.clone(), batch.sequence.to_string(), life.to_string()];
-        arguments
-            .extend(batch.keys.iter().flat_map(|(key, used)| [key.to_string(), used.tokens.to_string()]));
-        let keys = [key.clone(), key + ":writers"];
-        let reply = redis.script(include_str!("lua/use.lua"), &keys, &arguments).await?;
-        for ((key, used), total) in batch.keys.iter().zip(reply.iter().skip(1)) {
-            self.observe(Standing {
-                metering: batch.metering.clone(),
-                key: key.clone(),
-                window: window.clone(),
-                settled: amount(total)?,
-                allowance: used.allowance,
-                refused_cost: None,
-            });
+    /// For a node that stops. It never returns while Redis is away.
+    pub(super) async fn write_last_use(&self) {
+        self.usage.books.lock().journal.doubt_all();
+        while self.write_use().await.is_err() && self.use_at_risk().unwritten > 0 {
+            sleep(RETRY_WHILE_LEAVING).await;
         }
-        self.usage.unwritten.lock().confirm(batch);
+        self.review_accounts_now().await;
+        let _ = self.write_use().await;
+    }
+
+    pub(super) fn log_unwritten_use(&self) {
+        if let keys @ 1.. = self.use_at_risk().unwritten {
+            tracing::error!("Redis did not confirm the last use of {keys} keys, which is lost");
+        }
+    }
+
+    async fn write_batches(&self, meterings: &[Arc<Metering>]) -> Result<(), Unavailable> {
+        let (began, mut outcome) = (self.now(), Ok(()));
+        loop {
+            let writes = self.usage.books.lock().journal.writes(began);
+            if writes.is_empty() {
+                return outcome;
+            }
+            let send = async |write: &Write| {
+                let written = self.use_store().write(&self.id, write, self.now()).await?;
+                let receipt = self.usage.books.lock().confirm(write, &written, began);
+                let metering = meterings.iter().find(|metering| metering.name == write.shard.limit);
+                metering.into_iter().for_each(|it| self.follow_up(it, write, &written, &receipt));
+                Ok(())
+            };
+            let mut sending = Vec::new();
+            for write in &writes {
+                sending.push(send(write));
+            }
+            outcome = join_all(sending).await.into_iter().fold(outcome, Result::and);
+        }
+    }
+
+    /// Shows the rows that were written to the notices, and to the accounts.
+    fn follow_up(&self, metering: &Arc<Metering>, write: &Write, written: &Written, receipt: &Receipt) {
+        let (Written::Done { rows, .. }, Some(batch), now) = (written, &write.batch, self.now()) else {
+            return;
+        };
+        for (position, ((key, _), row)) in batch.rows.iter().zip(rows).enumerate() {
+            let note = if let Receipt::First(notes) = receipt { notes.get(position) } else { None };
+            let window = KeyWindow::of_row(write.shard.span, row.lag);
+            self.accounts.note_row(metering, key, window, row, note.map(|note| note.sighting), now);
+            if let Some(allowance) =
+                note.and_then(|note| note.allowance).filter(|_| metering.usage.notify.is_some())
+            {
+                let (metering, key, settled) = (metering.clone(), key.clone(), row.settled(now));
+                self.observe(Standing {
+                    metering,
+                    key,
+                    window: window.range(),
+                    settled,
+                    allowance,
+                    refused_cost: None,
+                });
+            }
+        }
+    }
+
+    async fn exchange_index(&self, limit: &str, is_urgent: bool) -> Result<(), Unavailable> {
+        let Some(news) = self.usage.books.lock().index(limit).news(self.now(), is_urgent) else {
+            return Ok(());
+        };
+        let before = self.use_store().exchange(limit, &news, self.now()).await?;
+        self.usage.books.lock().absorb(limit, &news, before, self.now());
         Ok(())
     }
 
-    pub(crate) async fn read_use(
-        &self,
-        limit: &str,
-        window: &Range<u64>,
-        from: Cursor,
-    ) -> Result<Page, Unavailable> {
-        // So that what has just passed through this node is in it.
-        let _ = timeout(PATIENCE, self.write_use()).await;
-        let sheet = (limit.into(), window.start, window.end);
-        let Some(redis) = &self.redis else { return Ok(self.usage.kept.lock().page(&sheet, from, PAGE)) };
-        let (mut keys, Cursor(mut shard, mut place)) = (Vec::new(), from);
-        while shard < SHARDS && keys.len() < PAGE {
-            let (next, found) = redis.scan(&key_of(redis, &sheet, shard), place).await?;
-            for [key, used] in found {
-                keys.push((key.into(), amount(&used)?));
-            }
-            (shard, place) = (shard + u8::from(next == 0), next);
+    async fn keep_index(&self, metering: &Metering) -> Result<(), Unavailable> {
+        self.exchange_index(&metering.name, false).await?;
+        self.list_past_windows(metering);
+        let kept_until = |reach| metering.kept_until(&(reach..reach));
+        let sheets: Vec<_> = self.usage.books.lock().index(&metering.name).sheets().collect();
+        let short = sheets.iter().filter(|sheet| sheet.until < kept_until(sheet.reach));
+        for sheet in Vec::from_iter(short.take(PROLONGED_AT_ONCE)) {
+            let (until, now) = (kept_until(sheet.reach), self.now());
+            let shard = |number| Shard { limit: metering.name.clone(), span: sheet.span, number };
+            let write = |number| Write { shard: shard(number), after: 0, batch: None, until };
+            let writes: Vec<_> = (0..SHARDS).map(write).collect();
+            let sending =
+                Vec::from_iter(writes.iter().map(|write| self.use_store().write(&self.id, write, now)));
+            join_all(sending).await.into_iter().try_for_each(|written| written.map(drop))?;
+            self.usage.books.lock().index(&metering.name).prolong(sheet.span, until);
         }
-        Ok(Page { keys, next: (shard < SHARDS).then_some(Cursor(shard, place)) })
+        Ok(())
+    }
+
+    /// Use that was stored with no index must outlast a change of `zone` or `keep` too.
+    fn list_past_windows(&self, metering: &Metering) {
+        let (mut books, now) = (self.usage.books.lock(), self.now());
+        let index = books.index(&metering.name);
+        if self.redis.is_none() || !index.take_is_new() {
+            return;
+        }
+        let earlier = |window: &std::ops::Range<u64>| metering.limit.window_at(window.start.checked_sub(1)?);
+        let windows = std::iter::successors(metering.limit.window_at(now), earlier);
+        for window in windows.take(metering.usage.keep.unwrap_or(0).min(WINDOWS_LISTED) as usize + 1) {
+            index.add_sheet(Span::of_calendar(&window), window.end, metering.kept_until(&window));
+        }
     }
 }

@@ -116,7 +116,7 @@ impl Source {
         matches!(self, Self::Ip | Self::JavaIp | Self::Claim(_) | Self::Lookup(_) | Self::Script(_))
     }
 
-    pub(super) fn holds_credentials(&self) -> bool {
+    pub(crate) fn holds_credentials(&self) -> bool {
         let (Self::Header(_) | Self::Descriptor(_)) = self else { return false };
         ["authorization", "proxy-authorization"].iter().any(|name| name.eq_ignore_ascii_case(self.describe()))
     }

@@ -44,6 +44,19 @@ pub(crate) struct Ask {
     pub(crate) cost: u64,
     /// Whose fair share it spends.
     pub(crate) tenant: Option<CompactString>,
+    /// Few limits need it.
+    pub(crate) account: Option<Box<AskedAccount>>,
+}
+
+/// What a caller says for a limit that has `starts` or keeps use.
+#[derive(Clone, Default)]
+pub(crate) struct AskedAccount {
+    /// In microseconds since the Unix epoch.
+    pub(crate) starts: Option<u64>,
+    /// Its value of `usage.by`.
+    pub(crate) detail: Option<CompactString>,
+    /// The position of its plan, where a grant or an override has replaced that plan's numbers.
+    pub(crate) plan: Option<usize>,
 }
 
 impl Caller for Stated<'_> {

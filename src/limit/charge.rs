@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tollgate_limit::{Claim, Decision, Receipt, Store};
 
-use super::{Ask, Outcome, Policy, Tier, TierChoice, Use};
+use super::billing::Billing;
+use super::{Ask, Outcome, Policy, Tier, TierChoice};
 
 /// It is counted in its limit's tally when dropped, which covers a client that leaves before the response.
 pub(crate) struct Charge {
@@ -24,6 +25,8 @@ pub(crate) struct Charge {
     pub(super) receipt: Option<Receipt>,
     /// For its tier's throttle.
     pub(super) throttle_receipt: Option<Box<Receipt>>,
+    /// If the limit keeps use.
+    pub(super) billing: Option<Box<Billing>>,
 }
 
 impl Charge {
@@ -41,6 +44,7 @@ impl Charge {
             time: None,
             receipt: None,
             throttle_receipt: None,
+            billing: None,
         }
     }
 
@@ -81,6 +85,13 @@ impl Charge {
     /// The key's quota with its grants. 0 is unlimited.
     pub(super) fn allowance(&self) -> u64 {
         self.tier().map_or(0, |tier| tier.limit.capacity())
+    }
+
+    /// A grant raises a plan's numbers, and leaves its name.
+    pub(super) fn plan_name(&self) -> Option<&str> {
+        let asked = self.ask.account.as_ref().and_then(|account| account.plan).map(TierChoice::Plan);
+        let is_given = matches!(self.ask.choice, TierChoice::Given(_));
+        self.policy.name_choice(asked.as_ref().filter(|_| is_given).unwrap_or(&self.ask.choice)).0
     }
 
     pub(crate) fn is_blocked(&self) -> bool {
@@ -126,11 +137,7 @@ impl Charge {
     pub(crate) fn count_anyway(&mut self, store: &Store) {
         self.true_cost = None;
         self.claim().filter(|_| self.mark().is_none()).iter().for_each(|claim| store.charge(claim));
-        if let Some((metering, time)) =
-            self.policy.metering.as_ref().zip(self.time).filter(|_| !self.outcome.passes())
-        {
-            metering.add_use(&self.ask.key, time, Use::between(0, self.ask.cost, self.allowance()));
-        }
+        self.bill_anyway();
         // No request was refused, so it must not count toward a ban.
         if self.outcome == Outcome::Refused {
             self.outcome = Outcome::Void;
@@ -150,5 +157,8 @@ impl Drop for Charge {
         }
         self.policy.count(self.outcome, self.key());
         self.policy.definition.record(self);
+        if self.billing.is_some() {
+            self.close_billing();
+        }
     }
 }

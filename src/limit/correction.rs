@@ -3,7 +3,7 @@
 use tollgate_limit::{Claim, Limit, Store};
 
 use super::level::{spent_in_window, without_bound};
-use super::{Ask, Charge, RequestLimit, TierChoice, Use};
+use super::{Ask, Billed, Charge, KeyWindow, RequestLimit, Sighting, TierChoice, Use};
 
 /// Where a charge was booked.
 pub(crate) struct Booking {
@@ -11,11 +11,14 @@ pub(crate) struct Booking {
     pub(crate) mark: Option<u64>,
     /// When it counted as use, if it did.
     pub(crate) time: Option<u64>,
+    /// Without it, the charge is taken to be in the key's window at that time.
+    pub(crate) billed: Option<Billed>,
 }
 
 impl RequestLimit {
     /// Corrects the bucket, and the key's use.
-    pub(crate) fn correct(&self, store: &Store, paid: Ask, Booking { mark, time }: Booking, true_cost: u64) {
+    pub(crate) fn correct(&self, store: &Store, paid: Ask, booking: Booking, true_cost: u64) {
+        let Booking { mark, time, billed } = booking;
         let (policy, in_force) = self.in_force_for(&paid.key, paid.choice.clone(), store);
         // A block has no numbers of its own.
         let tier = policy.tier_for(if matches!(in_force, TierChoice::Blocked(_)) {
@@ -26,9 +29,19 @@ impl RequestLimit {
         if let Some((tier, mark)) = tier.zip(mark) {
             store.settle(&policy.definition.claim(&tier.limit, &paid), mark, true_cost);
         }
-        if let Some((metering, time)) = policy.metering.as_ref().zip(time) {
-            let allowance = tier.map_or(0, |tier| tier.limit.capacity());
-            metering.add_use(&paid.key, time, Use::between(paid.cost, true_cost, allowance));
+        let metering = policy.metering.as_ref().filter(|metering| metering.usage.is_kept());
+        if let Some((metering, time)) = metering.zip(time) {
+            let billed = billed.unwrap_or_else(|| {
+                let (starts, detail) = paid.account.map(|it| (it.starts, it.detail)).unwrap_or_default();
+                let window = KeyWindow::find(store, &metering.limit, &paid.key, starts, time);
+                Billed { window, detail, is_uncounted: tier.is_none() || mark.is_none(), estimated_at: None }
+            });
+            let used = Use {
+                row: billed.correction(paid.cost, true_cost),
+                allowance: Some(tier.map_or(0, |tier| tier.limit.capacity())),
+                sighting: Sighting { used: Some(u64::MAX), moves_credits: true },
+            };
+            metering.add_use(&paid.key, billed.window.span, used);
         }
     }
 
@@ -43,7 +56,7 @@ impl RequestLimit {
             paid.cost = paid.cost.min(spent);
         }
         unlimited.iter().for_each(|count| store.settle(&Claim::new(count, &paid.key).cost(paid.cost), 0, 0));
-        self.correct(store, paid, Booking { mark: Some(0), time: Some(store.now_micros()) }, 0);
+        self.correct(store, paid, Booking { mark: Some(0), time: Some(store.now_micros()), billed: None }, 0);
     }
 
     /// Notes an unlimited key's use in a bucket, so that [`give_back`](Self::give_back) knows its bound.

@@ -47,6 +47,7 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
         waive_exempt(charges);
     }
     if is_blocked || claims.is_empty() {
+        open_billing(store, charges);
         return !is_blocked;
     }
     let admission =
@@ -68,7 +69,15 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
     if !has_passed {
         waive_exempt(charges);
     }
+    open_billing(store, charges);
     has_passed
+}
+
+fn open_billing(store: &Store, charges: &mut [Charge]) {
+    charges
+        .iter_mut()
+        .filter(|charge| charge.policy.metering.is_some())
+        .for_each(|it| it.open_billing(store));
 }
 
 /// A request that another limit refuses is no use of an unlimited key either.

@@ -26,6 +26,7 @@ pub(crate) mod plans;
 pub(crate) mod response;
 pub(crate) mod rls;
 pub(crate) mod settle;
+pub(crate) mod starts;
 pub(crate) mod store_failure;
 pub(crate) mod unit;
 pub(crate) mod usage;
@@ -198,6 +199,7 @@ definition! {
     headers: headers::HeaderStyle,
     hides_headers: headers::HidesHeaders,
     store_failure: store_failure::StoreFailure,
+    starts: starts::FirstDay,
     usage: usage::Usage,
     ban: ban::Ban,
     rls: rls::Rls,

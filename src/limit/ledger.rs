@@ -69,6 +69,11 @@ impl Ledger {
 
     pub(crate) fn mark_spent(&mut self) {
         (self.spent, self.is_delivered) = (self.charges.len(), true);
+        for charge in
+            self.charges.iter_mut().filter(|charge| charge.billing.is_some() && charge.outcome.passes())
+        {
+            charge.bill(charge.policy.definition.settle.is_set());
+        }
     }
 
     pub(crate) fn is_delivered(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tollgate_limit::{Algorithm, Limit, MAX_TOKENS, Rate, Store, StoreError};
+use tollgate_limit::{Account, Algorithm, Decision, Limit, MAX_TOKENS, Rate, Store, StoreError};
 
 use super::{Policy, Tier};
 
@@ -18,6 +18,15 @@ pub(crate) struct Level {
     /// Spent beyond empty.
     pub(crate) debt: u64,
     pub(crate) reset_after: Duration,
+    /// They are not part of `remaining`.
+    pub(crate) credits: Credits,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Credits {
+    pub(crate) left: u64,
+    /// Whether Redis lost the balance when no running node knew what had been spent of it.
+    pub(crate) is_doubtful: bool,
 }
 
 /// The same buckets under other numbers. A window keeps its length.
@@ -58,11 +67,17 @@ pub(crate) fn without_bound(limit: &Limit, name: &str) -> Limit {
 }
 
 pub(crate) async fn spent_in_window(store: &Store, limit: &Limit, key: &str) -> Result<u64, StoreError> {
+    if limit.has_accounts() {
+        return Ok(store.account(limit, key).await?.window().used.unwrap_or(0));
+    }
     Ok(stored(store, limit, key).await?.map_or(0, |left| MAX_TOKENS - left))
 }
 
 impl Level {
     pub(crate) async fn read(store: &Store, limit: &Limit, key: &str) -> Result<Self, StoreError> {
+        if limit.has_accounts() {
+            return Ok(Self::of_account(&store.account(limit, key).await?, limit, store.now_micros()));
+        }
         let stored = stored(store, limit, key).await?;
         let (decision, capacity) = (store.peek(limit, key).await?, limit.capacity());
         let missing = match (limit.algorithm(), bucket_rate(limit)) {
@@ -81,7 +96,31 @@ impl Level {
             capacity,
             debt: missing.saturating_sub(capacity),
             reset_after: decision.reset_after,
+            credits: Credits::default(),
         })
+    }
+
+    /// With one call to the store, and so without a plain bucket's debt.
+    pub(crate) async fn glance(store: &Store, limit: &Limit, key: &str) -> Result<Self, StoreError> {
+        if limit.has_accounts() {
+            return Self::read(store, limit, key).await;
+        }
+        let Decision { remaining, reset_after, .. } = store.peek(limit, key).await?;
+        let (capacity, credits) = (limit.capacity(), Credits::default());
+        Ok(Self { exists: !reset_after.is_zero(), remaining, capacity, debt: 0, reset_after, credits })
+    }
+
+    fn of_account(account: &Account, limit: &Limit, now: u64) -> Self {
+        let (count, capacity, window) = (account.count(), limit.capacity(), account.window());
+        let left = account.credits().fold(0, |sum, (_, left)| left.saturating_add(sum));
+        Self {
+            exists: count > 0 || window.has_credits,
+            remaining: capacity.saturating_sub(count),
+            capacity,
+            debt: count.saturating_sub(capacity),
+            reset_after: Duration::from_micros(if count > 0 { window.end.saturating_sub(now) } else { 0 }),
+            credits: Credits { left, is_doubtful: account.has_doubtful_credits() },
+        }
     }
 
     /// What is left, less what is owed.

@@ -8,11 +8,12 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use sha2::{Digest, Sha256};
-use tollgate_limit::{Limit, MAX_TOKENS};
+use tollgate_limit::Limit;
 
 use super::fields::ban::BanRule;
 use super::fields::unit::Unit;
 use super::fields::usage::Usage;
+use super::{KeyWindow, Row, Span};
 use crate::key::Secrecy;
 use crate::telemetry::stats::PerThread;
 
@@ -28,6 +29,8 @@ pub(crate) struct Metering {
     pub(crate) name: CompactString,
     /// Has the limit's windows.
     pub(crate) limit: Limit,
+    /// The longest that one of them is, in microseconds.
+    pub(crate) period: u64,
     pub(crate) usage: Usage,
     pub(crate) ban: Option<BanRule>,
     pub(crate) unit: Unit,
@@ -35,22 +38,42 @@ pub(crate) struct Metering {
     pub(crate) meter: Arc<Meter>,
 }
 
-/// One limit's use in one window.
+/// What one limit's keys have used, of windows that share a span.
 pub(crate) struct Sheet {
     pub(crate) metering: Arc<Metering>,
-    /// In microseconds since the Unix epoch.
-    pub(crate) window: Range<u64>,
+    pub(crate) span: Span,
     pub(crate) keys: HashMap<CompactString, Use>,
+    /// How many requests found no room.
+    pub(crate) dropped: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+/// A change to a key's row, and what this node saw of the key with it.
+#[derive(Clone, Default)]
 pub(crate) struct Use {
-    /// Below zero where charges were settled for less.
-    pub(crate) tokens: i64,
+    pub(crate) row: Row,
     /// The key's quota with its grants, at its last request. 0 is unlimited.
-    pub(crate) allowance: u64,
+    pub(crate) allowance: Option<u64>,
+    pub(crate) sighting: Sighting,
 }
 
+/// What says whether a key's account needs a look.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Sighting {
+    /// What its quota had counted. A row that holds more may have outlasted the quota. `u64::MAX` asks for no look.
+    pub(crate) used: Option<u64>,
+    pub(crate) moves_credits: bool,
+}
+
+/// A limit that keeps use has refused a key.
+#[derive(Clone, Copy)]
+pub(crate) struct Refusal {
+    pub(crate) window: KeyWindow,
+    pub(crate) allowance: u64,
+    /// The smallest that the quota itself refused.
+    pub(crate) cost: Option<u64>,
+}
+
+type QuotaRefusals = HashMap<(CompactString, CompactString), (Arc<Metering>, Refusal)>;
 type Refusals = (Arc<Metering>, HashMap<CompactString, u64>);
 
 /// One for the process.
@@ -61,9 +84,10 @@ pub(crate) struct Meter(PerThread<Share>);
 struct Share {
     sheets: Vec<Sheet>,
     used_keys: usize,
-    dropped: u64,
     refusals: Vec<Refusals>,
     refused_keys: usize,
+    /// By limit and key.
+    quota_refusals: QuotaRefusals,
 }
 
 /// A key as overrides and reports name it. A long one ends in its digest, so that a client cannot fill memory.
@@ -76,38 +100,49 @@ pub(crate) fn short_key(key: &str) -> Cow<'_, str> {
 }
 
 impl Use {
-    /// What changes when `counted` tokens turn out to be `tokens`.
-    pub(crate) fn between(counted: u64, tokens: u64, allowance: u64) -> Self {
-        Self { tokens: tokens.min(MAX_TOKENS) as i64 - counted.min(MAX_TOKENS) as i64, allowance }
+    /// A change that no request has made.
+    pub(crate) fn of(row: Row) -> Self {
+        Self { row, ..Self::default() }
     }
 
-    pub(crate) fn add(&mut self, later: Self) {
-        let most = MAX_TOKENS as i64;
-        *self = Self { tokens: (self.tokens + later.tokens).clamp(-most, most), ..later };
+    pub(crate) fn add(&mut self, later: &Self) {
+        let Sighting { used, moves_credits } = &mut self.sighting;
+        self.row.add(&later.row);
+        self.allowance = later.allowance.or(self.allowance);
+        *used = later.sighting.used.filter(|used| *used < u64::MAX).or(*used);
+        *moves_credits |= later.sighting.moves_credits;
     }
 }
 
 impl Metering {
-    pub(crate) fn add_use(self: &Arc<Self>, key: &str, time: u64, used: Use) {
-        if !self.usage.is_kept() {
-            return;
-        }
+    pub(crate) fn add_use(self: &Arc<Self>, key: &str, span: Span, used: Use) {
         let key = short_key(key);
         self.meter.0.update(|share| {
-            let is_it = |sheet: &Sheet| Arc::ptr_eq(&sheet.metering, self) && sheet.window.contains(&time);
+            let is_it = |sheet: &Sheet| Arc::ptr_eq(&sheet.metering, self) && sheet.span == span;
             let position = share.sheets.iter().position(is_it).unwrap_or_else(|| {
-                let window = self.limit.window_at(time).unwrap_or_default();
-                share.sheets.push(Sheet { metering: self.clone(), window, keys: HashMap::new() });
+                share.sheets.push(Sheet { metering: self.clone(), span, keys: HashMap::new(), dropped: 0 });
                 share.sheets.len() - 1
             });
             let keys = &mut share.sheets[position].keys;
             match keys.get_mut(&*key) {
-                Some(known) => known.add(used),
-                None if share.used_keys >= MAX_USED_KEYS => share.dropped += 1,
+                Some(known) => known.add(&used),
+                None if share.used_keys >= MAX_USED_KEYS => share.sheets[position].dropped += 1,
                 None => {
-                    keys.entry(key.into()).or_default().add(used);
+                    keys.insert(key.into(), used);
                     share.used_keys += 1;
                 }
+            }
+        });
+    }
+
+    /// These have a bound of their own, so that a flood of them crowds out no use.
+    pub(super) fn add_quota_refusal(self: &Arc<Self>, key: &str, refusal: Refusal) {
+        let id = (self.name.clone(), short_key(key).into());
+        self.meter.0.update(|share| {
+            if let Some((_, known)) = share.quota_refusals.get_mut(&id) {
+                *known = Refusal { cost: known.cost.into_iter().chain(refusal.cost).min(), ..refusal };
+            } else if share.quota_refusals.len() < MAX_REFUSED_KEYS {
+                share.quota_refusals.insert(id, (self.clone(), refusal));
             }
         });
     }
@@ -133,23 +168,27 @@ impl Metering {
 
     /// When a window's use is forgotten. A month counts as 31 days.
     pub(crate) fn kept_until(&self, window: &Range<u64>) -> u64 {
-        const DAY: u64 = 86_400_000_000;
-        let length = window.end - window.start;
-        let longest = if (27 * DAY..31 * DAY).contains(&length) { 31 * DAY } else { length };
-        window.end.saturating_add(longest.saturating_mul(self.usage.keep.unwrap_or(0)))
+        window.end.saturating_add(self.period.saturating_mul(self.usage.keep.unwrap_or(0)))
     }
 }
 
 impl Meter {
-    /// Also gives how many requests found no room.
-    pub(crate) fn take_use(&self) -> (Vec<Sheet>, u64) {
-        let (mut sheets, mut dropped) = (Vec::new(), 0);
+    pub(crate) fn take_use(&self) -> Vec<Sheet> {
+        let mut sheets = Vec::new();
         self.0.visit(|share| {
             sheets.append(&mut share.sheets);
-            dropped += std::mem::take(&mut share.dropped);
             share.used_keys = 0;
         });
-        (sheets, dropped)
+        sheets
+    }
+
+    pub(crate) fn take_quota_refusals(&self) -> Vec<(Arc<Metering>, CompactString, Refusal)> {
+        let mut all = Vec::new();
+        self.0.visit(|share| {
+            let taken = std::mem::take(&mut share.quota_refusals).into_iter();
+            all.extend(taken.map(|((_, key), (metering, refusal))| (metering, key, refusal)));
+        });
+        all
     }
 
     pub(crate) fn take_refusals(&self) -> Vec<Refusals> {

@@ -68,13 +68,28 @@ impl RequestLimit {
     }
 
     /// What the file has chosen, as the overrides leave it.
-    pub(crate) fn charge(&self, ask: Ask, store: &Store) -> Charge {
+    pub(crate) fn charge(&self, mut ask: Ask, store: &Store) -> Charge {
         self.note_plan(&ask);
         if !self.overrides.is_any.load(Relaxed) {
             return Charge::new(self.local_policy(), ask);
         }
-        let (policy, choice) = self.in_force_for(&ask.key, ask.choice, store);
+        let (policy, choice) = self.in_force_for(&ask.key, ask.choice.clone(), store);
+        if matches!(choice, TierChoice::Given(_))
+            && !policy.plans.is_empty()
+            && self.definition.usage.is_kept()
+        {
+            let plan = self.plan_under(&ask);
+            ask.account.get_or_insert_default().plan = plan;
+        }
         Charge::new(&policy, Ask { choice, ..ask })
+    }
+
+    /// The position of the key's plan, whose numbers a grant or an override has replaced.
+    fn plan_under(&self, ask: &Ask) -> Option<usize> {
+        let in_force = self.overrides.in_force.read();
+        let own = in_force.keys.get(&*short_key(&ask.key)).and_then(|own| own.choice.as_ref());
+        let position = |choice: &TierChoice| if let TierChoice::Plan(at) = choice { Some(*at) } else { None };
+        own.and_then(position).or_else(|| position(&ask.choice))
     }
 
     pub(crate) fn is_blocked(&self, key: &str) -> bool {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use thread_local::ThreadLocal;
+use tollgate_limit::Window;
 
 use super::fields::InvalidNumbers;
 use super::overrides::Overrides;
@@ -10,6 +11,8 @@ use super::{Definition, Meter, Metering, Policy, Tally};
 use crate::key::{Key, Part};
 use crate::message::Request;
 use crate::setting::Context;
+
+const DAY: u64 = 86_400_000_000;
 
 pub(crate) struct RequestLimit {
     pub(crate) policy: Policy,
@@ -38,6 +41,11 @@ impl RequestLimit {
             policy.metering = Some(Arc::new(Metering {
                 name: policy.name.as_str().into(),
                 limit: policy.own.limit.clone(),
+                period: match definition.numbers.rate.map(|rate| rate.window) {
+                    Some(Window::Month) => 31 * DAY,
+                    Some(Window::Year) => 366 * DAY,
+                    _ => policy.own.period.as_micros() as u64,
+                },
                 usage: definition.usage.clone(),
                 ban: definition.ban.0,
                 unit: definition.unit.clone(),

@@ -128,13 +128,18 @@ fn add_fleet(page: &mut Exposition, fleet: &Fleet) {
         "Overrides and bans in force.",
         [Kind::Limit, Kind::Key, Kind::Ban].map(count),
     );
-    let ((unwritten, dropped), (waiting, sent, given_up)) = (fleet.use_at_risk(), fleet.notice_counts());
+    let (at_risk, (waiting, sent, given_up)) = (fleet.use_at_risk(), fleet.notice_counts());
     page.single(
         "tollgate_usage_unwritten_keys",
         "Keys whose use Redis has yet to confirm.",
-        Gauge(unwritten as f64),
+        Gauge(at_risk.unwritten as f64),
     );
-    page.single("tollgate_usage_dropped", "Times that a key's use found no room.", Counter(dropped));
+    page.single("tollgate_usage_dropped", "Times that a key's use found no room.", Counter(at_risk.dropped));
+    page.single(
+        "tollgate_usage_incomplete",
+        "Windows that this node has found to have lost use for good.",
+        Counter(at_risk.incomplete),
+    );
     page.single("tollgate_notices_waiting", "Notices that are yet to be delivered.", Gauge(waiting as f64));
     let results = [("sent", sent), ("dropped", given_up)];
     let results = results.map(|(result, count)| (labels([("result", result)]), Counter(count)));

@@ -4,8 +4,10 @@ mod access;
 mod actuator;
 mod api;
 mod bans;
+mod billing_days;
 mod browser;
 mod changes;
+mod credits;
 mod customer;
 mod dashboard;
 mod fleet;
@@ -14,6 +16,7 @@ mod hangs;
 mod health;
 mod logs;
 mod losses;
+mod lost_use;
 mod metrics;
 mod notices;
 mod overrides;
@@ -53,6 +56,11 @@ fn exported(node: &Node) -> BTreeMap<String, [u64; 2]> {
         next = page["next"].take();
     }
     keys
+}
+
+/// One key's row in the present window.
+fn row(node: &Node, key: &str) -> Value {
+    node.read(&format!("/api/limits/api/usage?key={key}"))["keys"][0].take()
 }
 
 #[track_caller]

@@ -2,15 +2,24 @@
 
 use http::Uri;
 use tollgate_config::Node;
+use tollgate_limit::{Limit, Starts};
 
-use super::{Definition, Field, Written};
-use crate::limit::{Charge, Use};
+use super::numbers::Numbers;
+use super::{Definition, Field, InvalidNumbers, Written};
+use crate::key::{Key, Source};
+use crate::limit::{Ask, Caller, RequestLimit, short_key};
+use crate::message::Failure;
 use crate::setting::{Declarations, Form, Number, Setting};
 
 const USAGE: Setting<Form> =
-    Setting::new("usage", Form::Group(&[&KEEP]), "Keeps each key's use of a fixed window");
+    Setting::new("usage", Form::Group(&[&KEEP, &BY]), "Keeps each key's use of a fixed window");
 const KEEP: Setting<Number<u64>> =
-    Setting::new("keep", Number(1, 1000), "How many finished windows are kept").unless_set("1 with `notify`");
+    Setting::new("keep", Number(1, 1000), "How many finished windows are kept")
+        .unless_set("1 with `by` or `notify`");
+const BY: Setting<Form> =
+    Setting::new("by", Form::Templates, "Splits each key's use by its value").examples(&["{route}"]);
+/// Takes the use of callers for whom `by` gives nothing.
+const NO_DETAIL: &str = "(none)";
 const NOTIFY: Setting<Form> = Setting::new("notify", Form::Group(&[&AT, &URL]), "Notices of use");
 const AT: Setting<Form> = Setting::new("at", Form::List(&Form::Text), "Percentages of the allowance");
 const URL: Setting<Form> = Setting::new("url", Form::Text, "Gets a POST for each");
@@ -20,6 +29,7 @@ const MAX_THRESHOLDS: usize = 16;
 pub(crate) struct Usage {
     /// How many finished windows are kept. `None` keeps no use.
     pub(crate) keep: Option<u64>,
+    pub(crate) by: Option<Key>,
     pub(crate) notify: Option<Notify>,
 }
 
@@ -40,13 +50,18 @@ impl Field for Usage {
     const SETTINGS: Declarations = &[&USAGE, &NOTIFY];
 
     /// Notices need the use, so they keep it too.
-    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+    fn read(written: &Written<'_, '_>) -> Option<Self> {
+        let node = written.node;
         let (usage, notify) = (USAGE.node(node), read_notify(&NOTIFY.node(node)));
         if let Some(word) = usage.value() {
             word.error("usage does not say how long to keep it", "write `usage: {keep: 3}`");
         }
         let keep = KEEP.read(&usage);
-        Some(Self { keep: keep.or(notify.as_ref().map(|_| 1)), notify })
+        let by = Written { node: &usage, ..*written }.template(&BY);
+        if by.as_ref().is_some_and(|by| by.sources().any(Source::holds_credentials)) {
+            BY.node(&usage).error("usage.by would put credentials in the export", "use for example {route}");
+        }
+        Some(Self { keep: keep.or((notify.is_some() || by.is_some()).then_some(1)), by, notify })
     }
 
     fn check(&self, limit: &Definition, Written { node, .. }: &Written<'_, '_>) {
@@ -70,19 +85,26 @@ impl Field for Usage {
 
     fn describe(&self, _: &Definition, clauses: &mut Vec<String>) {
         clauses.extend(self.keep.map(|keep| format!("use is kept for {keep} more windows")));
+        clauses.extend(self.by.as_ref().map(|by| format!("use is split {}", by.describe())));
         let at = self.notify.iter().flat_map(|notify| &notify.at).map(|percent| format!("{percent}%"));
         clauses.extend(at.reduce(|all, one| format!("{all}, {one}")).map(|at| format!("notices at {at}")));
     }
 
-    fn record(&self, charge: &Charge) {
-        // A request that ended before the limit decided has no time.
-        if let Some((metering, time)) = charge.policy.metering.as_ref().zip(charge.spent_at())
-            && charge.has_key
-            && charge.outcome.passes()
-            && charge.final_cost() > 0
-        {
-            metering.add_use(&charge.ask.key, time, Use::between(0, charge.final_cost(), charge.allowance()));
+    fn template(&self) -> Option<&Key> {
+        self.by.as_ref()
+    }
+
+    fn shape(&self, counting: Limit, _: Numbers) -> Result<Limit, InvalidNumbers> {
+        let needs_accounts = self.is_kept() && !counting.has_accounts();
+        Ok(counting.with_accounts(Starts::Calendar).ok().filter(|_| needs_accounts).unwrap_or(counting))
+    }
+
+    fn ask(&self, _: &RequestLimit, caller: &impl Caller, ask: &mut Ask) -> Result<(), Failure> {
+        if let Some(template) = &self.by {
+            let value = caller.fill(template)?.map_or(NO_DETAIL.into(), |value| short_key(&value).into());
+            ask.account.get_or_insert_default().detail = Some(value);
         }
+        Ok(())
     }
 }
 

@@ -11,7 +11,7 @@ use tollgate_config::Call;
 use super::{Built, Scope};
 use crate::filter::{Filter, FilterStep, Next};
 use crate::key::{Source, Template};
-use crate::limit::{RequestLimit, TierChoice};
+use crate::limit::{Level, RequestLimit, TierChoice};
 use crate::message::{Failure, Request, Response, Stop};
 
 struct ShowLimits(Vec<Arc<RequestLimit>>);
@@ -43,19 +43,25 @@ async fn standing(
     };
     let (policy, choice) = limit.in_force_for(&ask.key, ask.choice, next.store());
     let (tier, is_blocked) = (policy.tier_for(&choice), matches!(choice, TierChoice::Blocked(_)));
-    let decision = match tier.filter(|_| !is_blocked) {
-        Some(tier) => Some(next.store().peek(&tier.limit, &ask.key).await.map_err(|_| Failure::StoreDown)?),
+    let level = match tier.filter(|_| !is_blocked) {
+        Some(tier) => {
+            Some(Level::glance(next.store(), &tier.limit, &ask.key).await.map_err(|_| Failure::StoreDown)?)
+        }
         None => None,
     };
-    let unit = &policy.definition.unit;
-    Ok(Some(json!({
+    let (unit, level) = (&policy.definition.unit, level.as_ref());
+    let mut standing = json!({
         "name": policy.name,
         "unlimited": tier.is_none(),
         "blocked": is_blocked,
-        "remaining": tier.map(|_| unit.show(decision.map_or(0, |decision| decision.remaining))),
+        "remaining": tier.map(|_| unit.show(level.map_or(0, |level| level.remaining))),
         "capacity": tier.map(|tier| unit.show(tier.limit.capacity())),
-        "reset_after_ms": decision.map(|decision| decision.reset_after.as_micros().div_ceil(1000) as u64),
-    })))
+        "reset_after_ms": level.map(|level| level.reset_after.as_micros().div_ceil(1000) as u64),
+    });
+    if let Some(level) = level.filter(|level| level.credits.left > 0) {
+        standing["credits"] = json!(unit.show(level.credits.left));
+    }
+    Ok(Some(standing))
 }
 
 #[async_trait(?Send)]

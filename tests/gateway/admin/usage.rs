@@ -57,6 +57,9 @@ fn a_report_is_for_one_window_and_its_csv_keeps_keys_as_text() {
         assert_eq!(node.get("/api/x").header("key", key).status(), 200);
     }
     let csv = node.admin("GET", "/api/limits/api/usage").header("accept", "text/csv").send().body;
+    let month = jiff::tz::offset(8).to_datetime(jiff::Timestamp::now()).date().first_of_month();
+    let window = format!(",{month}T00:00:00+08:00,{}T00:00:00+08:00,,0", month + jiff::Span::new().months(1));
+    let csv = csv.replace(&window, "").replace(",start,end,plan,from_credits", "");
     let mut lines: Vec<_> = csv.lines().collect();
     lines[1..].sort_unstable();
     assert_eq!(lines, ["key,used,granted", "\"a,\"\"b\"\"\",1,0", "''x,1,0", "'=1+1,1,0", "用户,1,0"]);
@@ -133,4 +136,47 @@ tollgate: {{default-filters: [Limit=api], limits.api: {{key: '{{header.key}}', {
         );
         assert_eq!(node.get("/me").status(), 403);
     });
+}
+
+#[test]
+fn use_is_split_by_a_template_and_rows_name_their_plan() {
+    on_both_stores(|store| {
+        let upstream = Upstream::start();
+        let fields = "usage.by: '{header.model}', plan: '{header.plan}', plans.gold.rate: 500/3000d, settle.header: x-cost";
+        let node = Node::start(&format!("{store}{}", limited(&upstream, &format!("{BILLED}, {fields}"))));
+        let call =
+            || node.get("/api/x").header("key", "a").header("plan", "gold").header("x-reply-x-cost", "2");
+        assert_eq!([call().passes(1), call().header("model", "=big").passes(3)], [1, 3]);
+        (0..103).for_each(|number| assert_eq!(call().header("model", &format!("m{number}")).status(), 200));
+        await_use(&node, &[("a", [214, 0])]);
+        let rows = node.read("/api/limits/api/usage?detail=true")["keys"].take();
+        let used =
+            |row: &Value| (row["detail"].as_str().unwrap_or("").to_owned(), row["used"].as_u64().unwrap());
+        let used: BTreeMap<_, _> = rows.as_array().unwrap().iter().map(used).collect();
+        assert_eq!([used[""], used["(none)"], used["=big"], used["(other)"]], [214, 2, 6, 10]);
+        assert_eq!(
+            (used.len(), used.values().sum::<u64>(), &rows[0]["plan"]),
+            (102, 2 * 214, &json!("gold"))
+        );
+        let csv = node.admin("GET", "/api/limits/api/usage?detail=true").header("accept", "text/csv").send();
+        assert!(
+            csv.body.contains(",gold,0,'=big\r\n") && csv.header("usage-complete") == "true",
+            "{}",
+            csv.body
+        );
+    });
+}
+
+#[test]
+fn a_credential_is_exported_and_found_by_its_digest() {
+    let upstream = Upstream::start();
+    let node = Node::start(&limited(&upstream, BILLED).replace("header.key", "header.authorization"));
+    for token in ["abc", "other"] {
+        assert_eq!(bearer(node.get("/api/x"), token).status(), 200);
+    }
+    let digest = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad";
+    for key in [digest, "Bearer%20abc"] {
+        let rows = node.read(&format!("/api/limits/api/usage?key={key}"))["keys"].take();
+        assert_eq!(json!([rows[0]["key"], rows[1]]), json!([digest, null]));
+    }
 }

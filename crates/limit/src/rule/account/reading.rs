@@ -14,6 +14,8 @@ pub struct AccountWindow {
     pub first_end: u64,
     /// Whether it began on an edge of the account's own, and not of the calendar.
     pub has_own_edges: bool,
+    /// What it has used, credits included, since any reset. Known only for the present window.
+    pub used: Option<u64>,
     /// The credits that were spent in it.
     pub credits_spent: u64,
     /// Those of them that came back.
@@ -31,6 +33,8 @@ impl Account {
             end: period.end as u64,
             first_end: period.first_end as u64,
             has_own_edges: period.has_own_edges,
+            used: (period.start == self.window.start)
+                .then_some((self.count.count + period.spent - period.refunded) as u64),
             credits_spent: period.spent as u64,
             credits_refunded: period.refunded as u64,
             made_at: self.made_at as u64,

@@ -1,0 +1,95 @@
+//! Credits that outlast windows, nodes and Redis's data.
+
+use serde_json::json;
+
+use super::*;
+
+fn buy(node: &Node, key: &str, order: &str, body: Value) -> Value {
+    let call =
+        node.admin("POST", &format!("/api/limits/api/keys/{key}/credits")).header("idempotency-key", order);
+    call.body("application/json", &body.to_string()).send().json()
+}
+
+fn balance(node: &Node, key: &str) -> Value {
+    let bucket = node.read(&format!("/api/limits/api/keys/{key}"));
+    json!([bucket["remaining"], bucket["credits"], bucket["debt"]])
+}
+
+#[track_caller]
+fn await_balance(node: &Node, key: &str, expected: [u64; 3]) {
+    eventually(&format!("the balance is {expected:?}"), PATIENCE, || balance(node, key) == json!(expected));
+}
+
+#[test]
+fn credits_are_spent_after_the_allowance_and_show_in_the_bill() {
+    on_both_stores(|store| {
+        let upstream = Upstream::start();
+        let node = Node::start(&format!("{store}{}", limited(&upstream, BILLED)));
+        let call = node.get("/api/x").header("key", "a");
+        assert_eq!(
+            ["1", "1", "2"].map(|order| buy(&node, "a", order, json!({"amount": 4}))["credits"].take()),
+            [4, 4, 8]
+        );
+        assert_eq!((call.passes(7), balance(&node, "a")), (7, json!([3, 8, 0])));
+        assert_eq!((call.passes(5), balance(&node, "a")), (5, json!([0, 6, 0])));
+        assert_eq!(buy(&node, "a", "3", json!({"amount": -2}))["credits"], 4);
+        assert_eq!(call.passes(9), 4);
+        eventually("the bill has them", PATIENCE, || row(&node, "a")["from_credits"] == 6);
+        assert_eq!(row(&node, "a")["used"], 16);
+        // More was taken back than was left, which must not eat into the next purchase.
+        assert_eq!(buy(&node, "a", "4", json!({"amount": -5}))["credits"], 0);
+        assert_eq!(buy(&node, "a", "5", json!({"amount": 3}))["credits"], 3);
+    });
+}
+
+#[test]
+fn settling_returns_credits_first_and_takes_them_before_it_leaves_a_debt() {
+    on_both_stores(|store| {
+        let upstream = Upstream::start();
+        let node = Node::start(&format!(
+            "{store}{}",
+            limited(&upstream, &format!("{BILLED}, cost: 8, settle.header: x-cost"))
+        ));
+        let costing =
+            |cost: &str| node.get("/api/x").header("key", "a").header("x-reply-x-cost", cost).status();
+        buy(&node, "a", "1", json!({"amount": 20}));
+        assert_eq!([costing("8"), costing("3")], [200; 2]);
+        await_balance(&node, "a", [0, 19, 0]);
+        assert_eq!(costing("25"), 200);
+        await_balance(&node, "a", [0, 0, 6]);
+        buy(&node, "a", "2", json!({"amount": 10}));
+        await_balance(&node, "a", [0, 4, 0]);
+        eventually("the bill agrees", PATIENCE, || {
+            let row = row(&node, "a");
+            json!([row["used"], row["from_credits"]]) == json!([36, 26])
+        });
+    });
+}
+
+#[test]
+fn a_prepaid_balance_is_exact_across_nodes_and_outlasts_a_flush() {
+    let (redis, upstream) = (Redis::start(), Upstream::start());
+    let yaml = format!("{}{}", redis_yaml(&redis), limited(&upstream, &BILLED.replace("10/", "0/")));
+    let nodes = [Node::start(&yaml), Node::start(&yaml)];
+    let passes = |each| {
+        at_once(4, |number| nodes[number % 2].get("/api/x").header("key", "a").passes(each))
+            .iter()
+            .sum::<usize>()
+    };
+    assert_eq!(passes(2), 0);
+    buy(&nodes[0], "a", "1", json!({"amount": 100}));
+    await_balance(&nodes[1], "a", [0, 100, 0]);
+    assert_eq!(passes(10), 40);
+    await_balance(&nodes[1], "a", [0, 60, 0]);
+
+    redis.query::<()>(&["FLUSHALL"]);
+    await_balance(&nodes[1], "a", [0, 60, 0]);
+    assert_eq!(
+        (passes(30), nodes[0].read("/api/limits/api/keys/a")["credits_doubtful"].take()),
+        (60, json!(false))
+    );
+    eventually("the bill is whole", PATIENCE, || {
+        let row = row(&nodes[0], "a");
+        json!([row["used"], row["from_credits"]]) == json!([100, 100])
+    });
+}
