@@ -131,7 +131,8 @@ export function undo({ id, limit, key, description, problem }, then) {
   propose({
     title: `Undo the override of ${key ? `${masked(key)} on ` : ""}${limit}`,
     fields: [REASON],
-    preview: () => `Now: ${description ?? problem}\nThen: as the file has it${key ? ", unless the key has another override" : ""}.`,
+    preview: () =>
+      `Now: ${description ?? problem}\nThen: as the file has it${key ? ", unless the key has another override" : ""}.`,
     make: (values) => {
       const query = new URLSearchParams(reasonQuery(values));
       if (id) query.set("id", id);

@@ -12,6 +12,8 @@ use super::{Book, Id, Record};
 
 /// In microseconds from the store's last reply. It is less than a node waits for the next.
 const TIME_TO_WRITE: u64 = 750_000;
+/// A node that can read but not write leaves the rest for the others to remove.
+const MAX_OBSOLETE: usize = 2_000_000;
 
 #[derive(Default)]
 pub(in crate::fleet) struct Replica {
@@ -90,6 +92,7 @@ impl Replica {
             self.in_step_at = Some(reply.now);
             self.forget_lapsed();
         }
+        self.obsolete.truncate(MAX_OBSOLETE);
         reply.status
     }
 

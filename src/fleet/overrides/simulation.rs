@@ -162,8 +162,10 @@ struct World {
     followers: [Option<LocalBoxFuture<'static, ()>>; NODES],
     pending: Vec<Pending>,
     answered: Vec<Order>,
-    /// Snapshots and lagging replicas, with their times.
+    /// Snapshots and lagging replicas, with the times that they go back to.
     copies: Vec<(u64, MemoryMap)>,
+    /// The time of the copy that the store has gone back to, until the nodes agree again.
+    restored: Option<u64>,
     model: Bookkeeper,
     count: i64,
     /// Whether the store has lost nothing since the nodes last agreed.
@@ -187,6 +189,7 @@ impl World {
             copies,
             model,
             count,
+            restored: None,
             is_whole: true,
             trusts_the_store,
         };
@@ -219,7 +222,9 @@ impl World {
             12..14 => self.nodes[node].is_cut_off.set(true),
             14..19 => self.nodes[node].is_cut_off.set(false),
             19..24 => self.nodes[node].loses_next_reply.set(true),
-            24..28 => self.copies.push((self.now(), self.server.map.borrow().clone())),
+            24..28 => {
+                self.copies.push((self.restored.unwrap_or(self.now()), self.server.map.borrow().clone()))
+            }
             28..33 => self.lose_data(),
             33..35 if !self.knows_alone(node) => self.restart(node),
             35..120 => return self.advance_order(),
@@ -300,7 +305,7 @@ impl World {
                 _ => self.random.choice(&self.copies),
             };
             *self.server.map.borrow_mut() = copy.map(|(_, map)| map.clone()).unwrap_or_default();
-            self.is_whole = false;
+            (self.is_whole, self.restored) = (false, copy.map(|(time, _)| *time));
         }
     }
 
@@ -334,7 +339,7 @@ impl World {
         if newcomer.overrides.lock().repairs().is_some() {
             return Err("the store keeps records that nobody needs".into());
         }
-        self.is_whole = true;
+        (self.is_whole, self.restored) = (true, None);
         match self
             .nodes
             .iter()

@@ -102,7 +102,7 @@ fn an_undo_is_kept_for_a_week_and_a_node_that_was_away_for_longer_starts_afresh(
     });
     assert_eq!(held, [1, 1, 0]);
     store.map.take();
-    [&far, &near].map(|node| store.follow(node));
+    [&far, &near].into_iter().for_each(|node| store.follow(node));
     assert_eq!([&near, &far].map(is_blocked), [false; 2]);
 }
 

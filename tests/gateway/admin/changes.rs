@@ -165,6 +165,25 @@ fn a_grant_outlasts_a_change_of_zone() {
 }
 
 #[test]
+fn a_grant_is_kept_for_longer_when_its_use_is() {
+    let (redis, upstream) = (Redis::start(), Upstream::start());
+    let yaml = redis_yaml(&redis) + &limited(&upstream, BILLED);
+    let node = Node::start(&yaml);
+    node.post("/api/limits/api/keys/a/grant", json!({"tokens": 3}));
+    let windows_kept = || {
+        let records =
+            redis.query::<Vec<String>>(&["ZRANGEBYSCORE", "tollgate:v2:{overrides}:map", "0", "+inf"]);
+        let grant: Value = serde_json::from_str(records.last().unwrap()).unwrap();
+        let (keep, window) = (&grant["keep"], &grant["entry"]["window"]);
+        let [keep, start, end] = [keep, &window["start"], &window["end"]].map(|it| it.as_u64().unwrap());
+        (keep - end) / (end - start)
+    };
+    assert_eq!(windows_kept(), 2);
+    reload(&node, &format!("tollgate.admin.port: 0\n{}", yaml.replace("keep: 2", "keep: 5")));
+    eventually("the grant is kept for longer", PATIENCE, || windows_kept() == 5);
+}
+
+#[test]
 fn every_node_knows_a_keys_last_plan() {
     let (redis, upstream) = (Redis::start(), Upstream::start());
     let yaml = redis_yaml(&redis) + &limited(&upstream, PLANS);

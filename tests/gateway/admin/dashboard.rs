@@ -109,6 +109,8 @@ fn an_operator_runs_two_nodes_from_either_page() {
     browser.await_text("This key is blocked");
     browser.click("Upgrade", 1);
     confirm(&browser, "Then: plan gold: 50 requests");
+    assert_eq!(passes("客户", 1), 0);
+    nodes[1].admin("DELETE", "/api/limits/api/key/override?key=%E5%AE%A2%E6%88%B7").send();
     assert_eq!(passes("客户", 70), 58);
     await_use(&nodes[0], &[("客户", [60, 10])]);
     let file = browser.download(|| {
@@ -116,7 +118,7 @@ fn an_operator_runs_two_nodes_from_either_page() {
         confirm(&browser, "Keys: 1");
     });
     assert_eq!(file, "\u{feff}key,used,granted\r\n客户,60,10\r\n");
-    assert_eq!(nodes[0].read("/api/changes")["changes"].as_array().unwrap().len(), 5);
+    assert_eq!(nodes[0].read("/api/changes")["changes"].as_array().unwrap().len(), 6);
 
     browser.fill("#view", nodes[0].read("/api/status")["name"].as_str().unwrap());
     eventually("the idle node shows no keys", PATIENCE, || {
