@@ -30,7 +30,7 @@ pub(crate) use self::overrides::{
 };
 use self::overrides::{MemoryMap, Overrides};
 pub(crate) use self::purchases::Purchase;
-pub(crate) use self::receipts::{Item, Receipts, Redeemed};
+pub(crate) use self::receipts::{ReceiptCharge, Receipts, Unsettleable};
 use self::redis::Redis;
 pub(crate) use self::redis::Unavailable;
 use self::reports::Reports;

@@ -12,7 +12,7 @@ use tollgate_limit::StoreError;
 use utoipa::ToSchema;
 
 use super::{Answer, Problem, ProcessState, find_limit, milliseconds, names};
-use crate::fleet::Item;
+use crate::fleet::ReceiptCharge;
 use crate::limit::{self, Amount, Charge, Outcome, Queueing, Stated, StatedCost};
 use crate::node::process::Process;
 
@@ -204,8 +204,8 @@ async fn issue_receipt(process: &Process, claims: Vec<Claim>, charges: &mut [Cha
         return None;
     }
     let has_estimates = claims.iter().any(|claim| claim.cost.is_some());
-    let item = |(claim, charge): (Claim, &Charge)| {
-        (claim.cost.is_some() == has_estimates).then_some(Item {
+    let to_store = |(claim, charge): (Claim, &Charge)| {
+        (claim.cost.is_some() == has_estimates).then_some(ReceiptCharge {
             limit: claim.limit,
             key: charge.key()?.into(),
             plan: claim.plan,
@@ -216,7 +216,7 @@ async fn issue_receipt(process: &Process, claims: Vec<Claim>, charges: &mut [Cha
             billed: charge.billed(),
         })
     };
-    let stored: Vec<_> = claims.into_iter().zip(&*charges).map(item).collect();
+    let stored: Vec<_> = claims.into_iter().zip(&*charges).map(to_store).collect();
     let estimated =
         Vec::from_iter(charges.iter_mut().zip(&stored).filter(|(_, it)| it.is_some()).map(|it| it.0));
     let id = process.fleet.receipts.issue(&Vec::from_iter(stored.into_iter().flatten())).await.ok()?;

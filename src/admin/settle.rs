@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::decide::begin_decision;
 use super::{Answer, Problem, ProcessState, find_limit};
-use crate::fleet::{Item, Redeemed};
+use crate::fleet::{ReceiptCharge, Unsettleable};
 use crate::limit::{Amount, Booking, Stated, StatedCost};
 use crate::node::process::Process;
 
@@ -47,28 +47,37 @@ pub(super) async fn settle(
     if correction.cost < Amount::default() {
         return Err(Problem::bad_request("a cost cannot be below zero"));
     }
-    // Redis hands a receipt out only once, so a task settles it even if the caller has left.
+    // A receipt is redeemed only once, so a task settles it even if the caller has left.
     let settling = tokio::spawn(redeem(process, correction));
     timeout(SETTLE_TIMEOUT, settling).await.ok().and_then(Result::ok).ok_or(StoreError::Unavailable)?
 }
 
 async fn redeem(process: Arc<Process>, Correction { receipt, cost }: Correction) -> Answer<Settlement> {
     let _in_flight = begin_decision(&process)?;
-    match process.fleet.receipts.redeem(&receipt).await? {
-        Redeemed::Items(items) => {
-            let settled = items.into_iter().filter_map(|item| correct(&process, item, cost));
-            Ok(Json(Settlement { settled: settled.collect() }))
-        }
-        Redeemed::Before => Err(Problem::new(StatusCode::CONFLICT, "this receipt has been settled")),
-        Redeemed::Unknown => {
-            Err(Problem::new(StatusCode::NOT_FOUND, "there is no such receipt, or it has expired"))
+    let charges = process.fleet.receipts.read(&receipt).await?;
+    for limit in charges.iter().filter_map(|charge| find_limit(&process, &charge.limit).ok()) {
+        limit.definition.unit.read_cost(&cost).map_err(Problem::bad_request)?;
+    }
+    process.fleet.receipts.redeem(&receipt).await?;
+    let settled = charges.into_iter().filter_map(|charge| correct(&process, charge, cost));
+    Ok(Json(Settlement { settled: settled.collect() }))
+}
+
+impl From<Unsettleable> for Problem {
+    fn from(why: Unsettleable) -> Self {
+        match why {
+            Unsettleable::Settled => Self::new(StatusCode::CONFLICT, "this receipt has been settled"),
+            Unsettleable::Unknown => {
+                Self::new(StatusCode::NOT_FOUND, "there is no such receipt, or it has expired")
+            }
+            Unsettleable::Unavailable(why) => why.into(),
         }
     }
 }
 
 /// Corrects one charge on a receipt and returns its limit's name, or `None` if that limit is gone.
-fn correct(process: &Process, item: Item, true_cost: Amount) -> Option<String> {
-    let Item { limit: name, key, plan, tenant, cost, mark, time, billed } = item;
+fn correct(process: &Process, charge: ReceiptCharge, true_cost: Amount) -> Option<String> {
+    let ReceiptCharge { limit: name, key, plan, tenant, cost, mark, time, billed } = charge;
     let limit = find_limit(process, &name).ok()?;
     let (key, plan, tenant) = (Some(key.as_str()), plan.as_deref(), tenant.as_deref());
     let paid = limit

@@ -6,6 +6,9 @@ use std::time::Duration;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+use tollgate_outbound::Backoff;
 
 use super::redis::{Redis, Unavailable};
 use crate::limit::Billed;
@@ -14,11 +17,16 @@ const LIFE: Duration = Duration::from_secs(3600);
 /// For the memory store, which then forgets the oldest.
 const MAX_BYTES: u64 = 64 << 20;
 const OVERHEAD: usize = 256;
+/// What a settled receipt begins with.
 const SETTLED: &str = "settled";
+const SCRIPT: &str = include_str!("lua/receipt.lua");
+/// How many receipts a node may be redeeming at once.
+const MAX_REDEEMING: usize = 10_000;
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 
 /// One charge on a receipt, as it is stored.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Item {
+pub(crate) struct ReceiptCharge {
     pub(crate) limit: String,
     pub(crate) key: String,
     pub(crate) plan: Option<String>,
@@ -31,10 +39,16 @@ pub(crate) struct Item {
     pub(crate) billed: Option<Billed>,
 }
 
-pub(crate) enum Redeemed {
-    Items(Vec<Item>),
-    Before,
+pub(crate) enum Unsettleable {
+    Settled,
     Unknown,
+    Unavailable(Unavailable),
+}
+
+impl From<Unavailable> for Unsettleable {
+    fn from(why: Unavailable) -> Self {
+        Self::Unavailable(why)
+    }
 }
 
 type Kept = Cache<String, Arc<Mutex<String>>>;
@@ -43,6 +57,7 @@ pub(crate) struct Receipts {
     /// Workers use it, so it is not the connection that overrides depend on.
     redis: Option<Redis>,
     kept: LazyLock<Kept>,
+    redeeming: Semaphore,
 }
 
 impl Receipts {
@@ -52,12 +67,12 @@ impl Receipts {
             let builder = builder.weigher(|_, text| (OVERHEAD + text.lock().len()) as u32);
             builder.max_capacity(MAX_BYTES).time_to_live(LIFE).build()
         };
-        Self { redis, kept: LazyLock::new(kept) }
+        Self { redis, kept: LazyLock::new(kept), redeeming: Semaphore::new(MAX_REDEEMING) }
     }
 
     /// Gives its id.
-    pub(crate) async fn issue(&self, items: &[Item]) -> Result<String, Unavailable> {
-        let (id, text) = (uuid::Uuid::new_v4().simple().to_string(), serde_json::json!(items).to_string());
+    pub(crate) async fn issue(&self, charges: &[ReceiptCharge]) -> Result<String, Unavailable> {
+        let (id, text) = (uuid::Uuid::new_v4().simple().to_string(), serde_json::json!(charges).to_string());
         match &self.redis {
             Some(redis) => {
                 redis.command("SET", &[&key(redis, &id), &text, "EX", &LIFE.as_secs().to_string()]).await?;
@@ -67,24 +82,44 @@ impl Receipts {
         Ok(id)
     }
 
-    /// It waits for as long as the connection lasts, since an answer that is dropped is lost for good.
-    pub(crate) async fn redeem(&self, id: &str) -> Result<Redeemed, Unavailable> {
+    /// The charges on a receipt that is still to be settled. It changes nothing.
+    pub(crate) async fn read(&self, id: &str) -> Result<Vec<ReceiptCharge>, Unsettleable> {
         let text = match (&self.redis, uuid::Uuid::try_parse(id)) {
             (_, Err(_)) => None,
-            (Some(redis), _) => {
-                let script = include_str!("lua/receipt.lua");
-                redis
-                    .patient_script(script, &[key(redis, id)], &[SETTLED.into(), LIFE.as_secs().to_string()])
-                    .await?
-                    .pop()
-            }
-            (None, _) => self.kept.get(id).map(|text| std::mem::replace(&mut *text.lock(), SETTLED.into())),
+            (Some(redis), _) => redis.patient_script(SCRIPT, &[key(redis, id)], &[]).await?.pop(),
+            (None, _) => self.kept.get(id).map(|text| text.lock().clone()),
         };
-        Ok(match text.unwrap_or_default().as_str() {
-            SETTLED => Redeemed::Before,
-            text => serde_json::from_str(text).map_or(Redeemed::Unknown, Redeemed::Items),
-        })
+        let text = text.unwrap_or_default();
+        serde_json::from_str(&text).map_err(|_| why_not(&text))
     }
+
+    /// Succeeds for one caller of all, who must then correct the charges. Redis may have chosen this caller though
+    /// its answer was lost, so it asks until it is told, for as long as a receipt lasts.
+    pub(crate) async fn redeem(&self, id: &str) -> Result<(), Unsettleable> {
+        let Some(redis) = &self.redis else {
+            let text = self.kept.get(id).ok_or(Unsettleable::Unknown)?;
+            let before = std::mem::replace(&mut *text.lock(), SETTLED.into());
+            return if before == SETTLED { Err(Unsettleable::Settled) } else { Ok(()) };
+        };
+        let _turn =
+            self.redeeming.try_acquire().map_err(|_| Unavailable("too many receipts wait for it".into()))?;
+        let attempt = format!("{SETTLED}:{}", uuid::Uuid::new_v4().simple());
+        let (keys, arguments) = ([key(redis, id)], [attempt.clone(), LIFE.as_secs().to_string()]);
+        let (deadline, mut retries) = (Instant::now() + LIFE, 0);
+        loop {
+            match redis.patient_script(SCRIPT, &keys, &arguments).await {
+                Ok(held) if held.contains(&attempt) => return Ok(()),
+                Ok(held) => return Err(why_not(&held.concat())),
+                Err(why) if Instant::now() > deadline => return Err(why.into()),
+                Err(_) => sleep(BACKOFF.pause(retries)).await,
+            }
+            retries += 1;
+        }
+    }
+}
+
+fn why_not(held: &str) -> Unsettleable {
+    if held.starts_with(SETTLED) { Unsettleable::Settled } else { Unsettleable::Unknown }
 }
 
 fn key(redis: &Redis, id: &str) -> String {

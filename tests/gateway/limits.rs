@@ -5,6 +5,7 @@ mod counting;
 mod excess;
 mod llm;
 mod manual;
+mod money;
 mod overload;
 mod selection;
 mod sentinel;

@@ -100,6 +100,38 @@ fn a_settlement_that_redis_answers_late_counts_once() {
 }
 
 #[test]
+fn a_settlement_counts_once_whichever_of_its_answers_is_lost() {
+    let redis = Redis::start();
+    let relay = Relay::to(redis.port());
+    let node =
+        Node::start(&format!("spring.data.redis: {{host: 127.0.0.1, port: {}}}\n{LIMITS}", relay.port()));
+    let is_settled = |receipt: &Value| [200, 409].contains(&settle(&node, receipt, 20));
+    assert_eq!(settle(&node, &receipt(&node, "bucket", 1), 0), 200);
+    let [unread, redeemed] = [30, 40].map(|cost| receipt(&node, "bucket", cost));
+    relay.drop_replies();
+    assert_eq!(settle(&node, &unread, 20), 503);
+    relay.cut(true);
+    relay.cut(false);
+    eventually("it is settled", PATIENCE, || is_settled(&unread));
+    await_remaining(&node, "bucket/%E9%94%AE", 40);
+
+    // Redis redeems this one, and the connection breaks before its answer comes.
+    let key = format!("tollgate:v1:receipt:{}", redeemed.as_str().unwrap());
+    relay.delay(Some(800..900));
+    std::thread::scope(|scope| {
+        scope.spawn(|| settle(&node, &redeemed, 20));
+        eventually("it is redeemed", PATIENCE, || {
+            redis.query::<String>(&["GET", &key]).starts_with("settled")
+        });
+        relay.cut(true);
+    });
+    relay.delay(None);
+    relay.cut(false);
+    await_remaining(&node, "bucket/%E9%94%AE", 60);
+    assert_eq!(settle(&node, &redeemed, 20), 409);
+}
+
+#[test]
 fn a_caller_waits_its_turn_on_a_worker_and_gives_it_up_by_leaving() {
     let node = Node::start(LIMITS);
     let decide = |wait: u64| node.post("/api/decide", json!({"limit": "paced", "max_wait_ms": wait})).json();
