@@ -10,7 +10,7 @@ use tollgate_limit::{RedisCommands, RedisOptions, RedisReply};
 pub(crate) use self::options::{PREFIX, STORE, prefix, read_options, section};
 use crate::setting::Context;
 
-const TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Redis {
     options: RedisOptions,

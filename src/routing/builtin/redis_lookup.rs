@@ -1,9 +1,11 @@
 //! `RedisLookup`: a login session or an API key's record, from the application's Redis.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use http::StatusCode;
 use tollgate_config::{Call, Value};
 use tollgate_limit::RedisReply;
@@ -14,7 +16,7 @@ use crate::filter::{Filter, FilterStep, Next};
 use crate::key::{Part, Template};
 use crate::memo::{Memo, MemoKey};
 use crate::message::{Failure, Found, Request, Response, Stop, bytes_of, empty_response};
-use crate::redis::{Redis, prefix};
+use crate::redis::{Redis, TIMEOUT, prefix};
 
 const MAX_VALUE: usize = 256 << 10;
 const SPRINGS_BUCKETS: &str = "request_rate_limiter.";
@@ -25,14 +27,46 @@ struct RedisLookup {
     field: Option<Template>,
     is_required: bool,
     cache: Option<(Arc<Memo>, Duration)>,
+    stale: Option<Stale>,
     redis: Arc<Redis>,
 }
 
+/// The values that were found lately, which serve while Redis is away.
+struct Stale {
+    values: Arc<Memo>,
+    life: Duration,
+    /// Whether Redis left the last lookup unanswered.
+    is_silent: AtomicBool,
+    probes: Throttle,
+}
+
+impl Stale {
+    /// While Redis is silent, only a request now and then waits to learn whether it is back.
+    fn instead_of_waiting(&self, key: MemoKey) -> Option<Bytes> {
+        self.is_silent.load(Relaxed).then(|| self.values.get(key))?.filter(|_| !self.probes.is_due())
+    }
+
+    /// Takes note of what Redis said. Gives the value that serves if it failed.
+    fn after(&self, key: MemoKey, reply: &Result<RedisReply, String>, waited: Duration) -> Option<Bytes> {
+        self.is_silent.store(reply.is_err() && waited >= TIMEOUT, Relaxed);
+        match reply {
+            Err(_) => return self.values.get(key),
+            Ok(RedisReply::Bytes(value)) if value.len() <= MAX_VALUE => {
+                self.values.keep(key, value, self.life)
+            }
+            // A record that is known to be deleted must not come back in an outage.
+            Ok(_) => self.values.forget(key),
+        }
+        None
+    }
+}
+
 pub(super) fn redis_lookup(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
-    call.shortcut(&["name", "key", "field", "required", "cache"]);
+    call.shortcut(&["name", "key", "field", "required", "cache", "stale"]);
     let (name, key, field) = (call.require("name"), call.require("key"), call.get("field"));
     let is_required = call.get("required").map_or(Some(true), |flag| flag.boolean());
     let life = call.get("cache").map_or(Some(Duration::ZERO), |life| life.duration());
+    let stale_life = call.get("stale").map_or(Some(Duration::ZERO), |life| life.duration());
     let Some(redis) = scope.filters.redis(scope.context) else {
         call.name().error("RedisLookup has no Redis to look in", "set spring.data.redis.host");
         return None;
@@ -42,12 +76,18 @@ pub(super) fn redis_lookup(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
     };
     let name = name?
         .convert(|name| if name.contains('.') { Err("a name has no dot") } else { Ok(name.to_owned()) })?;
-    let (written, life) = (key?, life?);
+    let (written, life, stale_life) = (key?, life?, stale_life?);
     let filter = RedisLookup {
         key: template(&written).filter(|key| has_safe_prefix(key, &written, scope))?,
         field: field.map_or(Some(None), |field| template(&field).map(Some))?,
         is_required: is_required?,
         cache: (!life.is_zero()).then(|| (scope.context.state.get("lookups", Memo::new), life)),
+        stale: (!stale_life.is_zero()).then(|| Stale {
+            values: scope.context.state.get("stale lookups", Memo::new),
+            life: stale_life,
+            is_silent: AtomicBool::new(false),
+            probes: Throttle::every(TIMEOUT),
+        }),
         name: name.clone(),
         redis,
     };
@@ -64,8 +104,14 @@ pub(super) fn redis_lookup(call: &Call<'_>, scope: &Scope<'_, '_>) -> Built {
         Some(format!("the lookup {name} would ask Redis for {key}{absent}"))
     };
     let kept = if life.is_zero() { String::new() } else { format!(", remembered for {life:?}") };
+    let stale = if stale_life.is_zero() {
+        String::new()
+    } else {
+        format!(", with values up to {stale_life:?} old while Redis is away")
+    };
     let need = if filter.is_required { "needs" } else { "reads" };
-    let summary = format!("{need} {} in Redis, as lookup.{}{kept}", written.text().trim(), filter.name);
+    let summary =
+        format!("{need} {} in Redis, as lookup.{}{kept}{stale}", written.text().trim(), filter.name);
     FilterStep::new(filter).live_only().summarised(summary).noting(note).into()
 }
 
@@ -107,7 +153,19 @@ impl RedisLookup {
         if let Some(value) = self.cache.as_ref().and_then(|(memo, life)| memo.get(memo_key(life))) {
             return Ok(found(value));
         }
+        let stale = self.stale.as_ref().map(|stale| (stale, memo_key(&stale.life), Instant::now()));
+        if let Some(value) = stale.and_then(|(stale, key, _)| stale.instead_of_waiting(key)) {
+            return Ok(found(value));
+        }
         let reply = self.redis.run(if field.is_some() { "HGET" } else { "GET" }, &arguments).await;
+        let last_found = stale.and_then(|(stale, key, asked)| stale.after(key, &reply, asked.elapsed()));
+        if let (Some(value), Err(why)) = (last_found, &reply) {
+            static WARNINGS: Throttle = Throttle::new();
+            if WARNINGS.is_due() {
+                tracing::warn!("the lookup {} serves what it found before: {why}", self.name);
+            }
+            return Ok(found(value));
+        }
         let RedisReply::Bytes(value) = reply.map_err(|why| self.complain(&why))? else { return Ok(None) };
         if value.len() > MAX_VALUE {
             return Err(self.complain("its value is larger than 256 KB"));

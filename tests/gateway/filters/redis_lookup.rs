@@ -55,6 +55,37 @@ fn a_field_may_be_optional_and_cached_and_an_outage_lets_nobody_in() {
 }
 
 #[test]
+fn a_stale_value_serves_only_while_redis_is_away_and_never_after_its_deletion() {
+    let (upstream, redis) = (Upstream::start(), Redis::start());
+    redis.query::<()>(&["MSET", "session:a", "free", "session:gone", "x", "session:unseen", "x"]);
+    let lookup = |stale| SESSION.replace("name: me", &format!("name: me, stale: {stale}"));
+    let filters = format!("{}, 'SetRequestHeader=X-Plan,{{lookup.me}}'", lookup("1h"));
+    let yaml = routes(&upstream, &[("a", &filters), ("brief", &lookup("1ms"))]);
+    let gateway = Tollgate::start(&(yaml + &redis_yaml(&redis)));
+    let call = |path, token| gateway.get(path).header("token", token);
+    let plan = || call("/a", "a").send().json()["headers"]["x-plan"].take();
+    assert_eq!(
+        (plan(), call("/a", "gone").status(), call("/brief", "a").status()),
+        ("free".into(), 200, 200)
+    );
+    redis.query::<()>(&["SET", "session:a", "gold"]);
+    redis.query::<()>(&["DEL", "session:gone"]);
+    assert_eq!((plan(), call("/a", "gone").status()), ("gold".into(), 401));
+    redis.freeze();
+    assert_eq!([plan(), plan(), plan()], ["gold"; 3]);
+    gateway.await_log("the lookup me serves what it found before");
+    redis.thaw();
+    redis.query::<()>(&["SET", "session:a", "back"]);
+    eventually("it reads Redis again", PATIENCE, || plan() == "back");
+    redis.kill();
+    assert_eq!(plan(), "back");
+    assert_eq!(
+        [call("/a", "gone"), call("/a", "unseen"), call("/brief", "a")].map(|it| it.status()),
+        [503; 3]
+    );
+}
+
+#[test]
 fn a_key_must_begin_with_text_outside_the_gateways_own() {
     let check = |key: &str, code, words| {
         let route = idle_route(&SESSION.replace("session:{header.token}", key));
