@@ -117,6 +117,7 @@ impl Fleet {
         let _ = timeout(TIME_TO_LEAVE, self.write_last_use()).await;
         self.log_unwritten_use();
         let _ = timeout(TIME_TO_LEAVE, self.hand_over_notices()).await;
+        self.log_unsent_notices();
         self.withdraw().await;
     }
 }

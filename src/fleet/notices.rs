@@ -1,50 +1,39 @@
-//! Telling a billing system that a key has used so much of its allowance.
+//! Telling a billing system that a key has used so much of its allowance. This file does the I/O, and `sender` decides.
 
-use std::collections::BTreeMap;
+mod notice;
+mod outbox;
+mod redis_outbox;
+mod remembered;
+mod sender;
+#[cfg(test)]
+mod simulation;
+
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use compact_str::CompactString;
-use futures_util::future::join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderValue, Method, Uri};
-use jiff::Timestamp;
+use http::{HeaderMap, HeaderValue, Method};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use sha2::{Digest, Sha256};
-use tokio::time::{Instant, sleep, timeout};
-use tollgate_outbound::Backoff;
+use tokio::time::{sleep, timeout};
+use tollgate_outbound::Throttle;
 
-use super::Fleet;
-use crate::limit::{Metering, RequestLimit};
+use self::notice::{DAY, Notice, NoticeId, is_due};
+use self::outbox::{MAX_LISTED, MemoryOutbox, Outbox};
+use self::redis_outbox::LeftOver;
+use self::sender::{Action, Outcome, POST_TIMEOUT, Parting, Sender, Step};
+use super::redis::Redis;
+use super::{Fleet, Unavailable};
+use crate::limit::Metering;
 use crate::routing::table::Table;
 use crate::upstream::{self, Destination};
 
-const SEND_EVERY: Duration = Duration::from_millis(250);
-const AT_ONCE: usize = 32;
-const MAX_WAITING: usize = 100_000;
-const PATIENCE: Duration = Duration::from_secs(10);
-const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
-/// About a day's worth.
-const MAX_ATTEMPTS: u32 = 340;
-/// Where a node that stops leaves its notices for the others.
-const LEFT_OVER: &str = "notices";
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Notice {
-    limit: CompactString,
-    key: CompactString,
-    window: Range<u64>,
-    threshold: u64,
-    used: u64,
-    allowance: u64,
-    /// Whether Redis has said that no other node sends it.
-    is_claimed: bool,
-    attempts: u32,
-}
+const LOOK_FOR_STEPS_EVERY: Duration = Duration::from_millis(100);
+const ADOPT_EVERY: Duration = Duration::from_secs(1);
 
 /// Where a key stands in a window.
 pub(super) struct Standing {
@@ -61,182 +50,209 @@ pub(super) struct Standing {
 
 #[derive(Default)]
 pub(super) struct Notices {
-    seen: Mutex<indexmap::IndexSet<String>>,
-    /// By when each is due, and then by arrival.
-    waiting: Mutex<BTreeMap<(Instant, u64), Notice>>,
-    arrivals: AtomicU64,
-    sent: AtomicU64,
-    dropped: AtomicU64,
+    /// Each limit has its own queue and its own lines in the log, so that one receiver's trouble is no other's.
+    limits: Mutex<HashMap<CompactString, LimitNotices>>,
+    memory: MemoryOutbox,
 }
 
-impl Notice {
-    /// The same on every node and for every attempt.
-    fn id(&self) -> String {
-        let identity = json!([self.limit, self.key, self.window.start, self.window.end, self.threshold]);
-        hex::encode(&Sha256::digest(identity.to_string())[..16])
-    }
-
-    async fn post(&self, url: &Uri, table: &Table) -> Result<(), String> {
-        let time = |micros: u64| Timestamp::from_microsecond(micros as i64).ok();
-        let body = json!({
-            "id": self.id(),
-            "limit": self.limit,
-            "key": self.key,
-            "threshold": self.threshold,
-            "used": self.used,
-            "allowance": self.allowance,
-            "window": {"start": time(self.window.start), "end": time(self.window.end)},
-        });
-        let mut headers =
-            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        self.id().try_into().ok().map(|id| headers.insert("idempotency-key", id));
-        let destination = Destination::of_url(url, &table.client).map_err(|why| why.to_string())?;
-        let sending =
-            upstream::call(&destination, &Method::POST, url, headers, body.to_string().into(), &table.client);
-        let response = timeout(PATIENCE, sending).await.map_err(|_| "it did not answer in time")?;
-        let status = response.map_err(|why| why.to_string())?.status();
-        if status.is_success() { Ok(()) } else { Err(format!("it answered {}", status.as_u16())) }
-    }
+#[derive(Default)]
+struct LimitNotices {
+    sender: Sender,
+    failures: Throttle,
+    logged_as_dropped: u64,
 }
 
 impl Notices {
-    pub(super) fn add(&self, notice: Notice) {
-        let mut waiting = self.waiting.lock();
-        if waiting.len() < MAX_WAITING {
-            waiting.insert((Instant::now(), self.arrivals.fetch_add(1, Relaxed)), notice);
-        } else {
-            self.give_up(&notice);
-        }
-    }
-
-    fn give_up(&self, notice: &Notice) {
-        let dropped = self.dropped.fetch_add(1, Relaxed) + 1;
-        if dropped.is_power_of_two() {
-            tracing::error!("a notice of the limit {} will never be sent; so far: {dropped}", notice.limit);
-        }
-    }
-
-    /// Each stays in the queue, at the time of its next attempt, until it is done with.
-    fn take_due(&self) -> Vec<((Instant, u64), Notice)> {
-        let (mut waiting, now) = (self.waiting.lock(), Instant::now());
-        let due: Vec<_> = waiting.extract_if(..(now, u64::MAX), |_, _| true).take(AT_ONCE).collect();
-        let put_off = |((_, arrival), mut notice): ((Instant, u64), Notice)| {
-            let pause = BACKOFF.pause(notice.attempts);
-            notice.attempts += 1;
-            waiting.insert((now + pause, arrival), notice.clone());
-            ((now + pause, arrival), notice)
-        };
-        due.into_iter().map(put_off).collect()
+    fn of_limit<T>(&self, limit: &str, change: impl FnOnce(&mut LimitNotices) -> T) -> T {
+        change(self.limits.lock().entry(limit.into()).or_default())
     }
 }
 
-fn url_of(table: &Table, name: &str) -> Option<Uri> {
-    let limit = table.limits.iter().find(|limit| limit.policy.name == name)?;
-    Some(limit.definition.usage.notify.as_ref()?.url.clone())
+impl Standing {
+    fn id(&self, threshold: u64) -> NoticeId {
+        NoticeId::new(&self.metering.name, &self.key, &self.window, threshold, self.allowance)
+    }
+
+    fn notice(&self, threshold: u64, now: u64) -> Notice {
+        let Self { metering, key, window, .. } = self;
+        Notice {
+            id: self.id(threshold),
+            first_format_id: Some(NoticeId::in_first_format(&metering.name, key, window, threshold)),
+            limit: metering.name.clone(),
+            key: metering.shown_key(key).into(),
+            window: window.clone(),
+            threshold,
+            used: self.settled,
+            allowance: self.allowance,
+            currency: metering.unit.currency().map(Into::into),
+            due_since: now,
+        }
+    }
+}
+
+/// The limits that send notices.
+fn notifying(table: &Table) -> impl Iterator<Item = &Arc<Metering>> {
+    let meterings = table.limits.iter().filter_map(|limit| limit.policy.metering.as_ref());
+    meterings.filter(|metering| metering.usage.notify.is_some())
+}
+
+async fn post(notice: &Notice, table: &Table) -> Result<(), String> {
+    let metering = notifying(table).find(|metering| metering.name == notice.limit);
+    let url = &metering.and_then(|it| it.usage.notify.as_ref()).ok_or("the limit has no notify here")?.url;
+    let body = serde_json::to_string(&notice.body()).map_err(|why| why.to_string())?;
+    let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+    String::from(notice.id).try_into().ok().map(|id| headers.insert("idempotency-key", id));
+    let destination = Destination::of_url(url, &table.client).map_err(|why| why.to_string())?;
+    let sending = upstream::call(&destination, &Method::POST, url, headers, body.into(), &table.client);
+    let response = timeout(POST_TIMEOUT, sending).await.map_err(|_| "its receiver did not answer in time")?;
+    let status = response.map_err(|why| why.to_string())?.status();
+    if status.is_success() { Ok(()) } else { Err(format!("its receiver answered {}", status.as_u16())) }
 }
 
 impl Fleet {
-    /// Queues the notices that are due to a key. It does no I/O.
+    /// Queues the notices that are due to a key, unless this node knows of them. It does no I/O.
     pub(super) fn observe(&self, standing: Standing) {
-        let Standing { metering, key, window, settled: used, allowance, refused_cost } = standing;
-        let is_spent = refused_cost.is_some_and(|cost| cost <= allowance && used + cost > allowance);
-        for &threshold in metering.usage.notify.iter().filter(|_| allowance > 0).flat_map(|it| &it.at) {
-            if used >= (allowance * threshold).div_ceil(100) || threshold == 100 && is_spent {
-                let (limit, key, window) = (metering.name.clone(), key.clone(), window.clone());
-                let notice =
-                    Notice { limit, key, window, threshold, used, allowance, is_claimed: false, attempts: 0 };
-                let mut seen = self.notices.seen.lock();
-                if seen.len() >= MAX_WAITING {
-                    seen.drain(..MAX_WAITING / 2);
-                }
-                if seen.insert(notice.id()) {
-                    self.notices.add(notice);
-                }
-            }
+        let Standing { metering, settled, allowance, refused_cost, .. } = &standing;
+        let thresholds = metering.usage.notify.iter().flat_map(|notify| notify.at.iter().copied());
+        for threshold in
+            thresholds.filter(|threshold| is_due(*threshold, *settled, *allowance, *refused_cost))
+        {
+            let (id, now) = (standing.id(threshold), self.now());
+            self.notices
+                .of_limit(&metering.name, |it| it.sender.offer(id, || standing.notice(threshold, now), now));
         }
     }
 
     /// Those that wait, were sent, and were given up.
     pub(crate) fn notice_counts(&self) -> (usize, u64, u64) {
-        let Notices { waiting, sent, dropped, .. } = &self.notices;
-        (waiting.lock().len(), sent.load(Relaxed), dropped.load(Relaxed))
+        self.notices.limits.lock().values().fold(
+            (0, 0, 0),
+            |(waiting, sent, dropped), LimitNotices { sender, .. }| {
+                (waiting + sender.waiting(), sent + sender.counts.sent, dropped + sender.counts.dropped)
+            },
+        )
     }
 
     pub(super) async fn send_notices(self: Arc<Self>) {
+        match &self.redis {
+            Some(redis) => _ = tokio::join!(self.take_steps(redis), self.adopt_notices(redis)),
+            None => self.take_steps(&self.notices.memory).await,
+        }
+    }
+
+    async fn take_steps(&self, outbox: &impl Outbox) {
+        let mut running = FuturesUnordered::new();
         loop {
-            if !self.send_due_notices().await && !self.take_over_notice().await {
-                sleep(SEND_EVERY).await;
+            running.extend(self.due_steps().into_iter().map(|step| self.take_step(step, outbox)));
+            tokio::select! {
+                // Steps in memory end at once, and must not keep the thread's other tasks waiting.
+                Some(()) = running.next() => tokio::task::coop::consume_budget().await,
+                () = sleep(LOOK_FOR_STEPS_EVERY) => {}
             }
         }
     }
 
-    async fn send_due_notices(&self) -> bool {
-        let (due, table) = (self.notices.take_due(), self.table.load_full());
-        !join_all(due.iter().map(|(place, notice)| self.send_notice(place, notice, &table))).await.is_empty()
+    fn due_steps(&self) -> Vec<Step> {
+        let (mut steps, now) = (Vec::new(), self.now());
+        for (limit, LimitNotices { sender, logged_as_dropped, .. }) in &mut *self.notices.limits.lock() {
+            steps.extend(std::iter::from_fn(|| sender.next_step(now)));
+            // Each doubling is logged, so that a long outage does not fill the log.
+            if sender.counts.dropped > 2 * *logged_as_dropped {
+                *logged_as_dropped = sender.counts.dropped;
+                tracing::error!("notices of the limit {limit} were given up; so far: {logged_as_dropped}");
+            }
+        }
+        steps
     }
 
-    async fn send_notice(&self, place: &(Instant, u64), notice: &Notice, table: &Table) {
-        let outcome = async {
-            if !self.claim(notice).await? {
-                return Ok(false);
-            }
-            self.notices.waiting.lock().entry(*place).and_modify(|notice| notice.is_claimed = true);
-            let url = url_of(table, &notice.limit).ok_or("the limit has no notify here")?;
-            notice.post(&url, table).await.map(|()| true)
-        };
-        match outcome.await {
-            Ok(is_sent) => _ = self.notices.sent.fetch_add(is_sent.into(), Relaxed),
-            Err(_) if notice.attempts >= MAX_ATTEMPTS => self.notices.give_up(notice),
-            Err(why) => {
-                if notice.attempts == 1 && self.notices.waiting.lock().len() <= AT_ONCE {
-                    tracing::warn!("a notice of the limit {} will be sent again: {why}", notice.limit);
+    async fn take_step(&self, first: Step, outbox: &impl Outbox) {
+        let mut next = Some(first);
+        while let Some(step) = next {
+            let notice = step.notice.clone();
+            let outcome = match step.action {
+                Action::Post => post(&notice, &self.table.load_full()).await.map(|()| Outcome::Delivered),
+                Action::Write(write) => {
+                    let status = outbox.write(&notice, write, &self.id, self.now()).await;
+                    status.map(Outcome::Written).map_err(|why| why.to_string())
                 }
-                return;
+            };
+            next = self.notices.of_limit(&notice.limit, |LimitNotices { sender, failures, .. }| {
+                if let Err(why) = &outcome
+                    && failures.is_due()
+                {
+                    let (limit, waiting) = (&notice.limit, sender.waiting());
+                    tracing::warn!(
+                        "a notice of the limit {limit} will be sent again: {why}; waiting: {waiting}"
+                    );
+                }
+                sender.complete(step, outcome.unwrap_or(Outcome::Failed), self.now())
+            });
+        }
+    }
+
+    /// Takes on what nodes that have stopped or died left unsent. What fails is tried again in the next round.
+    async fn adopt_notices(&self, redis: &Redis) {
+        loop {
+            sleep(ADOPT_EVERY).await;
+            let table = self.table.load_full();
+            if self.is_leaving() || notifying(&table).next().is_none() {
+                continue;
+            }
+            let _ = self.file_left_overs(redis, &table).await;
+            for Metering { name, .. } in notifying(&table).map(Arc::as_ref) {
+                for notice in redis.unclaimed(name, self.now()).await.unwrap_or_default() {
+                    self.notices.of_limit(name, |it| it.sender.adopt(notice, self.now()));
+                }
             }
         }
-        self.notices.waiting.lock().remove(place);
     }
 
-    /// Whether it is this node's to send.
-    async fn claim(&self, notice: &Notice) -> Result<bool, String> {
-        const DAY_MS: u64 = 86_400_000;
-        let Some(redis) = self.redis.as_ref().filter(|_| !notice.is_claimed) else { return Ok(true) };
-        let life = notice.window.end.saturating_sub(self.now()) / 1000 + DAY_MS;
-        let (keys, arguments) =
-            ([redis.key(&format!("notice:{}", notice.id()))], [self.id.clone(), life.to_string()]);
-        let owner = redis.script(include_str!("lua/claim.lua"), &keys, &arguments).await;
-        Ok(owner.map_err(|why| why.to_string())?.first() == Some(&self.id))
+    /// Moves notices from the first format's list to the outbox.
+    async fn file_left_overs(&self, redis: &Redis, table: &Table) -> Result<(), Unavailable> {
+        for _ in 0..MAX_LISTED {
+            let Some(text) = redis.first_left_over().await? else { break };
+            let mut keeps = false;
+            if let Ok(left) = serde_json::from_str::<LeftOver>(&text) {
+                match notifying(table).find(|metering| metering.name == left.limit) {
+                    Some(metering) => {
+                        let notice = Arc::new(notice_from(left, metering, self.now()));
+                        redis.write(&notice, outbox::Write::File, &self.id, self.now()).await?;
+                    }
+                    // Another node's configuration may have the limit.
+                    None => keeps = self.now() < left.window.end.saturating_add(DAY),
+                }
+            }
+            redis.pop_left_over(text, keeps).await?;
+            if keeps {
+                break;
+            }
+        }
+        Ok(())
     }
 
-    async fn take_over_notice(&self) -> bool {
-        let notifies = |limit: &Arc<RequestLimit>| limit.definition.usage.notify.is_some();
-        let is_wanted = !self.is_leaving() && self.table.load().limits.iter().any(notifies);
-        let Some(redis) = self.redis.as_ref().filter(|_| is_wanted) else { return false };
-        let found = redis.command("LPOP", &[&redis.key(LEFT_OVER)]).await.unwrap_or_default();
-        found
-            .first()
-            .and_then(|text| serde_json::from_str(text).ok())
-            .map(|notice| self.notices.add(notice))
-            .is_some()
-    }
-
-    /// With the memory store there is nobody to hand them to, so they get one more attempt.
+    /// Waits while the task that sends notices leaves them to the other nodes.
     pub(super) async fn hand_over_notices(&self) {
         self.begin_leaving();
-        let Some(redis) = &self.redis else {
-            while self.send_due_notices().await {}
-            return;
-        };
-        let waiting = std::mem::take(&mut *self.notices.waiting.lock());
-        let texts: Vec<_> =
-            waiting.values().filter_map(|notice| serde_json::to_string(notice).ok()).collect();
-        for batch in texts.chunks(1000) {
-            let key = redis.key(LEFT_OVER);
-            let arguments: Vec<_> = [&key].into_iter().chain(batch).map(String::as_str).collect();
-            if let Err(why) = redis.command("RPUSH", &arguments).await {
-                return tracing::error!("up to {} notices are lost: {why}", texts.len());
-            }
-            let _ = redis.command("LTRIM", &[&key, "0", &MAX_WAITING.to_string()]).await;
+        let parting = if self.redis.is_some() { Parting::HandOver } else { Parting::LastAttempt };
+        while self.notice_counts().0 > 0 {
+            self.notices.limits.lock().values_mut().for_each(|it| it.sender.part(parting));
+            sleep(LOOK_FOR_STEPS_EVERY / 2).await;
         }
     }
+
+    pub(super) fn log_unsent_notices(&self) {
+        if let (waiting @ 1.., ..) = self.notice_counts() {
+            tracing::error!("up to {waiting} notices were neither delivered nor handed over");
+        }
+    }
+}
+
+/// One that was claimed keeps its id, which the receiver may have seen.
+fn notice_from(left: LeftOver, metering: &Arc<Metering>, now: u64) -> Notice {
+    let LeftOver { key, window, threshold, used: settled, allowance, is_claimed, .. } = left;
+    let standing =
+        Standing { metering: metering.clone(), key, window, settled, allowance, refused_cost: None };
+    let mut notice = standing.notice(threshold, now);
+    notice.id = notice.first_format_id.take_if(|_| is_claimed).unwrap_or(notice.id);
+    notice
 }
