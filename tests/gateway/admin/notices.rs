@@ -119,10 +119,12 @@ fn a_receiver_that_hangs_delays_no_other_limits_notices() {
 #[test]
 fn what_the_first_format_claimed_is_not_sent_again_and_what_it_left_is_sent() {
     let (redis, upstream, receiver) = (Redis::start(), Upstream::start(), Upstream::start());
-    let length = 3000 * 86_400_000_000;
-    let start = jiff::Timestamp::now().as_microsecond() / length * length;
+    let window = Node::start(&limited(&upstream, BILLED)).read("/api/limits/api/usage")["window"].take();
+    let micros =
+        |edge: &str| window[edge].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_microsecond();
+    let [start, end] = ["start", "end"].map(micros);
     let id = |key: &str, threshold: u64| {
-        digest(&json!(["api", key, start, start + length, threshold]).to_string())[..32].to_owned()
+        digest(&json!(["api", key, start, end, threshold]).to_string())[..32].to_owned()
     };
     for key in ["sent", "left"] {
         redis.query::<()>(&[
@@ -134,7 +136,7 @@ fn what_the_first_format_claimed_is_not_sent_again_and_what_it_left_is_sent() {
     for (limit, key, is_claimed) in
         [("elsewhere", "a", true), ("api", "left", true), ("api", "unclaimed", false), ("api", "sent", false)]
     {
-        let window = json!({"start": start, "end": start + length});
+        let window = json!({"start": start, "end": end});
         let notice = json!({"limit": limit, "key": key, "window": window, "threshold": 80, "used": 8, "allowance": 10, "is_claimed": is_claimed, "attempts": 2});
         redis.query::<()>(&["RPUSH", "tollgate:v1:notices", &notice.to_string()]);
     }
