@@ -40,6 +40,8 @@ pub(crate) struct Written<'w, 'a> {
     pub(crate) node: &'w Node<'a>,
     pub(crate) context: &'w Context<'a>,
     pub(crate) predicates: &'w PredicateReader<'w>,
+    /// What its numbers are written in.
+    pub(crate) unit: unit::Unit,
 }
 
 impl Written<'_, '_> {

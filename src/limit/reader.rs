@@ -8,7 +8,7 @@ use tollgate_config::{Call, Node, Value, nearest};
 
 use super::fields::Written;
 use super::fields::headers::{HeaderStyle, ascii_name};
-use super::{Definition, LimitId, RequestLimit};
+use super::{Definition, LimitId, RequestLimit, Unit};
 use crate::predicate::PredicateReader;
 use crate::setting::{Choice, Context, Declarations, Defaulted, Form, Setting};
 
@@ -58,7 +58,8 @@ impl<'a> LimitReader<'a> {
                     "use letters, digits, - and _",
                 );
             }
-            let definition = Definition::read(&Written { node: &node, context, predicates });
+            let definition =
+                Definition::read(&Written { node: &node, context, predicates, unit: Unit::of(&node) });
             (name, (node, definition))
         };
         let named = LIMITS.node(&context.own).entries().into_iter().map(read).collect();

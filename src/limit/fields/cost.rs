@@ -1,6 +1,5 @@
 //! `cost` and `min-cost`: how many tokens a request takes.
 
-use super::unit::Unit;
 use super::{Definition, Field, Written};
 use crate::key::{Key, Part, Template};
 use crate::limit::{Ask, Caller, RequestLimit, StatedCost};
@@ -43,7 +42,7 @@ impl Field for Cost {
     const SETTINGS: Declarations = &[&COST, &MIN_COST];
 
     fn read(written: &Written<'_, '_>) -> Option<Self> {
-        let unit = Unit::of(written.node);
+        let unit = &written.unit;
         let least = MIN_COST.value(written.node).and_then(|least| unit.convert(&least)).unwrap_or(0);
         let cost = match COST.value(written.node).filter(|cost| !cost.text().contains('{')) {
             Some(cost) => unit.convert(&cost).map(Self::Fixed),

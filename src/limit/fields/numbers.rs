@@ -44,8 +44,7 @@ pub(crate) struct Numbers {
 impl Field for Numbers {
     const SETTINGS: Declarations = &[&RATE, &BURST, &CONCURRENCY];
 
-    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
-        let unit = &Unit::of(node);
+    fn read(Written { node, unit, .. }: &Written<'_, '_>) -> Option<Self> {
         if !Auto::is_written(node) {
             return Self::read_at(node, unit);
         }

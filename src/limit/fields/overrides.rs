@@ -7,7 +7,6 @@ use indexmap::IndexMap;
 use ipnet::IpNet;
 
 use super::numbers::{KEYS, Numbers, OTHER_NUMBERS};
-use super::unit::Unit;
 use super::{Definition, Field, Written};
 use crate::key::Source;
 use crate::limit::{Ask, Caller, RequestLimit, TierChoice};
@@ -25,10 +24,9 @@ impl Field for FileOverrides {
     const SETTINGS: Declarations = &[&OVERRIDES];
     const IS_INHERITED: bool = true;
 
-    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+    fn read(Written { node, unit, .. }: &Written<'_, '_>) -> Option<Self> {
         let keys = OVERRIDES.node(node).dotted_entries(&KEYS).into_iter();
-        let unit = Unit::of(node);
-        Some(Self(Arc::new(keys.map(|(key, node)| (key, Numbers::read_other(&node, &unit))).collect())))
+        Some(Self(Arc::new(keys.map(|(key, node)| (key, Numbers::read_other(&node, unit))).collect())))
     }
 
     fn inherit(&mut self, defaults: &Self) {

@@ -6,7 +6,6 @@ use indexmap::IndexMap;
 
 use super::algorithm::AlgorithmKind;
 use super::numbers::{KEYS, Numbers, OTHER_NUMBERS};
-use super::unit::Unit;
 use super::{Definition, Field, Written};
 use crate::key::Key;
 use crate::limit::{Ask, Caller, RequestLimit, TierChoice};
@@ -29,8 +28,7 @@ impl Field for Plans {
 
     fn read(written: &Written<'_, '_>) -> Option<Self> {
         let plans = PLANS.node(written.node).dotted_entries(&KEYS).into_iter();
-        let unit = Unit::of(written.node);
-        let numbers = plans.map(|(name, node)| (name, Numbers::read_other(&node, &unit))).collect();
+        let numbers = plans.map(|(name, node)| (name, Numbers::read_other(&node, &written.unit))).collect();
         Some(Self { template: written.template(&PLAN), numbers })
     }
 

@@ -29,10 +29,10 @@ pub(crate) const SERVICE_PORT: Setting<Number<u16>> =
     Setting::new("rls.port", Number(0, u16::MAX), "The service's port").unless_set("Off");
 
 #[derive(Clone, Default)]
-pub(crate) struct Rls(pub(super) Option<Selector>);
+pub(crate) struct Rls(Option<Selector>);
 
 #[derive(Clone)]
-pub(super) struct Selector {
+struct Selector {
     domain: String,
     entries: Vec<(String, String)>,
     hits: Hits,

@@ -25,7 +25,7 @@ impl From<Option<CompactString>> for Unit {
 
 impl Unit {
     /// The unit of the limit that is written here, for the fields whose numbers depend on it. It reports nothing.
-    pub(super) fn of(limit: &Node<'_>) -> Self {
+    pub(in crate::limit) fn of(limit: &Node<'_>) -> Self {
         Self(UNIT.value(limit).map(|code| code.text().trim().to_uppercase().into()))
     }
 
@@ -116,18 +116,18 @@ impl Unit {
 impl Field for Unit {
     const SETTINGS: Declarations = &[&UNIT];
 
-    fn read(Written { node, .. }: &Written<'_, '_>) -> Option<Self> {
+    fn read(Written { node, unit, .. }: &Written<'_, '_>) -> Option<Self> {
         let Some(code) = UNIT.value(node) else { return Some(Self(None)) };
         code.convert(|code| {
             let is_code = (3..=5).contains(&code.len()) && code.bytes().all(|it| it.is_ascii_alphabetic());
-            is_code.then(|| Self::of(node)).ok_or("write a currency's code, such as USD or CNY")
+            is_code.then(|| unit.clone()).ok_or("write a currency's code, such as USD or CNY")
         })
     }
 
     fn check(&self, limit: &Definition, written: &Written<'_, '_>) {
         if limit.numbers.concurrency.is_some() {
             written.report_idle(&[UNIT.key], "a request in flight holds exactly one slot");
-        } else if self.0.is_some() && limit.rls.0.is_some() {
+        } else if self.0.is_some() && limit.rls.is_set() {
             let help = "remove unit or rls, or charge money through /api/decide";
             UNIT.node(written.node).error("Envoy counts whole hits, which are not money", help);
         }

@@ -57,7 +57,7 @@ impl Field for Usage {
             word.error("usage does not say how long to keep it", "write `usage: {keep: 3}`");
         }
         let keep = KEEP.read(&usage);
-        let by = Written { node: &usage, ..*written }.template(&BY);
+        let by = Written { node: &usage, unit: written.unit.clone(), ..*written }.template(&BY);
         if by.as_ref().is_some_and(|by| by.sources().any(Source::holds_credentials)) {
             BY.node(&usage).error("usage.by would put credentials in the export", "use for example {route}");
         }

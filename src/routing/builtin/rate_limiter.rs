@@ -17,7 +17,7 @@ use crate::limit::fields::algorithm::AlgorithmKind;
 use crate::limit::fields::cost::Cost;
 use crate::limit::fields::headers::{HeaderStyle, SpringHeaders};
 use crate::limit::fields::numbers::Numbers;
-use crate::limit::{Definition, Gate, Layout, RequestLimit, WrittenRate};
+use crate::limit::{Definition, Gate, Layout, RequestLimit, Unit, WrittenRate};
 use crate::predicate::PredicateReader;
 use crate::setting::{Context, Form, Setting, parse_status};
 
@@ -73,6 +73,7 @@ impl SpringDefaults {
                 node: &INHERITED.node(&context.own),
                 context,
                 predicates,
+                unit: Unit::default(),
             }),
         }
     }
