@@ -1,6 +1,7 @@
 //! Limits: what a configuration says of one, how a caller becomes a claim on it, and what came of that claim.
 //! The counting itself is `tollgate-limit`'s.
 
+mod allowances;
 mod amount;
 mod billing;
 mod caller;
@@ -28,6 +29,7 @@ mod timing;
 mod watch;
 mod window;
 
+pub(crate) use self::allowances::{Affected, Allowances};
 pub(crate) use self::amount::Amount;
 pub(crate) use self::billing::Billed;
 pub(crate) use self::caller::{Ask, Caller, Stated, StatedCost};

@@ -1,5 +1,6 @@
 //! Telling a billing system that a key has used so much of its allowance. This file does the I/O, and `sender` decides.
 
+mod changes;
 mod notice;
 mod outbox;
 mod redis_outbox;
@@ -135,8 +136,10 @@ impl Fleet {
 
     pub(super) async fn send_notices(self: Arc<Self>) {
         match &self.redis {
-            Some(redis) => _ = tokio::join!(self.take_steps(redis), self.adopt_notices(redis)),
-            None => self.take_steps(&self.notices.memory).await,
+            Some(redis) => {
+                _ = tokio::join!(self.take_steps(redis), self.adopt_notices(redis), self.follow_allowances())
+            }
+            None => _ = tokio::join!(self.take_steps(&self.notices.memory), self.follow_allowances()),
         }
     }
 

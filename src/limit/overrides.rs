@@ -58,6 +58,10 @@ impl RequestLimit {
         outcome
     }
 
+    pub(super) fn read_overrides<T>(&self, read: impl FnOnce(&InForce) -> T) -> T {
+        read(&self.overrides.in_force.read())
+    }
+
     pub(crate) fn whole_override(&self) -> Option<Arc<Policy>> {
         self.overrides.is_any.load(Relaxed).then(|| self.overrides.in_force.read().whole.clone())?
     }

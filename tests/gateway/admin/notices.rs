@@ -75,6 +75,26 @@ fn a_key_that_is_refused_has_had_its_notices() {
 }
 
 #[test]
+fn a_lowered_quota_gives_its_notices_with_no_further_request() {
+    on_both_stores(|store| {
+        let (upstream, receiver) = (Upstream::start(), Upstream::start());
+        let plans = "plan: '{header.plan}', plans.gold.rate: 100/3000d, rate:";
+        let yaml = notifying(&upstream, &receiver.url()).replace("rate:", plans);
+        let nodes = [Node::start(&format!("{store}{yaml}"))];
+        let passes =
+            |key: &str, count| nodes[0].get("/api/x").header("key", key).header("plan", key).passes(count);
+        assert_eq!(
+            [passes("one", 7), passes("all", 5), passes("light", 1), passes("gold", 20)],
+            [7, 5, 1, 20]
+        );
+        nodes[0].put("/api/limits/api/keys/one/override", json!({"rate": "8/3000d"}));
+        assert_eq!(await_notices(&receiver, &nodes, 1), ["one 80 8"]);
+        nodes[0].put("/api/limits/api/override", json!({"rate": "5/3000d"}));
+        assert_eq!(await_notices(&receiver, &nodes, 3), ["all 100 5", "all 80 5", "one 80 8"]);
+    });
+}
+
+#[test]
 fn a_notice_tells_money_as_money_and_no_credential() {
     let (upstream, receiver) = (Upstream::start(), Upstream::start());
     let yaml = notifying(&upstream, &receiver.url()).replace("header.key", "header.authorization");
