@@ -434,6 +434,9 @@ export interface components {
              * @description Under warm-up, from 0 (cold) to 1.
              */
             warmth: number | null;
+            credits: components["schemas"]["Amount"] | null;
+            /** @description Redis lost the balance when no running node knew what had been spent of it, so it may be too high. */
+            credits_doubtful: boolean;
             /** @description What a grant or a purchase really added. A repeat adds nothing. */
             added?: components["schemas"]["Amount"];
         };
@@ -553,10 +556,21 @@ export interface components {
         };
         KeyUsage: {
             key: string;
-            /** Format: int64 */
-            used: number;
-            /** Format: int64 */
-            granted: number;
+            used: components["schemas"]["Amount"];
+            granted: components["schemas"]["Amount"];
+            /**
+             * Format: date-time
+             * @description When the key's window starts, in the limit's zone.
+             */
+            start: string;
+            /** Format: date-time */
+            end: string;
+            /** @description The key's plan at its last request in that window. */
+            plan: string | null;
+            /** @description The part of `used` that credits paid for. */
+            from_credits: components["schemas"]["Amount"];
+            /** @description The value of `usage.by` whose use this is. A key's own row has none. */
+            detail?: string;
         };
         Limit: {
             name: string;
@@ -780,7 +794,10 @@ export interface components {
             keys: components["schemas"]["KeyUsage"][];
             /** @description The path of the next page. */
             next: string | null;
+            /** @description The limit's own window. Under `starts`, each row has another. */
             window: components["schemas"]["UsageWindow"];
+            /** @description False if some use of these windows is known to be lost. */
+            complete: boolean;
         };
         UsageWindow: {
             /** Format: date-time */
@@ -1373,6 +1390,10 @@ export interface operations {
                 at?: string;
                 /** @description As `next` gives it. */
                 cursor?: string;
+                /** @description Only this key, or the one that the export shows as this digest. */
+                key?: string;
+                /** @description Adds a row for each value of the limit's `usage.by`. */
+                detail?: boolean;
             };
             header?: never;
             path: {
@@ -1383,7 +1404,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description About 10,000 keys. The Link header names the next page too. */
+            /** @description About 10,000 keys. The Link header names the next page too, and Usage-Complete repeats complete. */
             200: {
                 headers: {
                     [name: string]: unknown;
