@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Answer, ProcessState, hundredths, names};
 use crate::fleet::{Counts, Report};
 use crate::key::Template;
-use crate::limit::{LimitId, Outcome, RequestLimit};
+use crate::limit::{Amount, LimitId, Outcome, RequestLimit};
 use crate::node::process::Process;
 
 #[derive(Deserialize, IntoParams)]
@@ -78,7 +78,10 @@ struct Limit {
     counts_bytes: bool,
     /// What every request costs; null if it varies.
     #[schema(required)]
-    cost: Option<u64>,
+    cost: Option<Amount>,
+    /// The currency that its numbers are in; null for whole tokens.
+    #[schema(required)]
+    unit: Option<String>,
     /// What a key looks like.
     key_forms: Vec<String>,
     /// The one key of a limit that all its requests share.
@@ -180,7 +183,8 @@ fn describe(name: &str, limit: Option<&RequestLimit>, counts: &Counts, routed: &
         over_limit: policy.as_ref().map(|policy| policy.over_limit().name()),
         counts_slots: policy.as_ref().is_some_and(|policy| policy.counts_slots()),
         counts_bytes: policy.as_ref().is_some_and(|policy| policy.definition.paces().is_some()),
-        cost: limit.and_then(|limit| limit.definition.constant_cost()),
+        cost: limit.and_then(|limit| Some(limit.definition.unit.show(limit.definition.constant_cost()?))),
+        unit: limit.and_then(|limit| limit.definition.unit.currency()).map(Into::into),
         key_forms: forms.collect(),
         // A limit that no route uses may get any key from `/api/decide`.
         shared_key: limit.filter(|limit| routed.contains(&limit.policy.id)).and_then(RequestLimit::sole_key),

@@ -3,7 +3,7 @@
 import { call, pathOf, send } from "./api.js";
 import { propose } from "./change.js";
 import { make } from "./dom.js";
-import { clock, grouped, masked, unitOf, until } from "./words.js";
+import { clock, counted, grouped, masked, unitOf, until } from "./words.js";
 
 /** @import { Bucket, Limit, Override, UsagePage } from "./types.js" */
 
@@ -41,9 +41,10 @@ export function changeButton(label, act) {
  * @param {Limit} limit
  * @returns {Field[]}
  */
-function numberFields({ counts_slots, cost }) {
+function numberFields({ counts_slots, cost, unit: currency }) {
   if (counts_slots) return [{ name: "concurrency", label: "Requests in flight" }];
-  const unit = cost && cost > 1 ? `, in tokens (${cost} a request)` : "";
+  const tokens = cost && cost > 1 ? `, in tokens (${cost} a request)` : "";
+  const unit = currency ? `, in ${currency}` : tokens;
   return [
     { name: "rate", label: `Rate${unit}`, hint: "such as 10/s" },
     { name: "burst", label: `Burst${unit}` },
@@ -160,23 +161,28 @@ export function topUp(limit, { key, plan, remaining, debt, capacity }, now, then
   const query = plan ? `?plan=${encodeURIComponent(plan)}` : "";
   propose({
     title: `Top up ${key}`,
-    fields: [{ name: "count", label: `How many ${name}`, value: "10" }, REASON],
+    fields: [
+      { name: "count", label: limit.unit ? `How much, in ${name}` : `How many ${name}`, value: "10" },
+      REASON,
+    ],
     preview({ count }) {
-      if (!/^[1-9]\d{0,14}$/.test(count ?? "")) throw new Error("Give a whole number from 1.");
-      const room = limit.keeps_use
-        ? Number.POSITIVE_INFINITY
-        : Math.ceil(((capacity ?? 0) - (remaining ?? 0) + (debt ?? 0)) / size);
+      const [form, help] = limit.unit
+        ? [/^(?=.*[1-9])\d{1,9}(\.\d{1,6})?$/, "Give an amount above 0, with up to six decimals."]
+        : [/^[1-9]\d{0,14}$/, "Give a whole number from 1."];
+      if (!form.test(count ?? "")) throw new Error(help);
+      const lacking = ((capacity ?? 0) - (remaining ?? 0) + (debt ?? 0)) / size;
+      const room = limit.keeps_use ? Number.POSITIVE_INFINITY : limit.unit ? lacking : Math.ceil(lacking);
       const rest = limit.keeps_use
         ? ", for this window only"
         : Number(count) > room
           ? ", which fills it"
           : "";
-      return `Now: ${now}\nThis adds ${grouped(Math.min(Number(count), room))} ${name}${rest}.`;
+      return `Now: ${now}\nThis adds ${counted(limit, Math.min(Number(count), room) * size, Math.round)} ${name}${rest}.`;
     },
     async make({ count, reason }) {
       const body = { tokens: Number(count) * size, reason };
       const { added } = await call("POST", `${pathOf(limit.name, key)}/grant${query}`, { body, headers });
-      then(`Added ${grouped(Math.round(added / size))}. `);
+      then(`Added ${counted(limit, added, Math.round)}. `);
     },
   });
 }

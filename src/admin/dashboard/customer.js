@@ -3,7 +3,7 @@
 import { block, changeButton, reset, topUp, undo, upgrade } from "./actions.js";
 import { call, pathOf } from "./api.js";
 import { explain, find, setChildren, setText } from "./dom.js";
-import { grouped, span, unitOf, until } from "./words.js";
+import { counted, span, unitOf, until } from "./words.js";
 
 /** @import { Bucket, Limit } from "./types.js" */
 
@@ -76,11 +76,11 @@ function clear(text) {
  */
 function standing(limit, { remaining, capacity, debt, reset_after_ms, plan, granted }) {
   if (remaining === null || capacity === null) return "This key is unlimited.";
-  const { size, name } = unitOf(limit);
-  const count = (/** @type {number} */ tokens) => grouped(Math.floor(tokens / size));
+  const { name } = unitOf(limit);
+  const count = (/** @type {number} */ tokens) => counted(limit, tokens);
   return `${[
     `${count(remaining)} of ${count(capacity)} ${name} left${plan ? ` on the plan ${plan}` : ""}`,
-    debt && `${grouped(Math.ceil(debt / size))} in debt`,
+    debt && `${counted(limit, debt, Math.ceil)} in debt`,
     granted && `with ${count(granted)} granted`,
     reset_after_ms && `full again in ${span(reset_after_ms)}`,
   ]

@@ -587,11 +587,9 @@ export interface components {
             over_limit: components["schemas"]["OverLimit"] | null;
             counts_slots: boolean;
             counts_bytes: boolean;
-            /**
-             * Format: int64
-             * @description What every request costs; null if it varies.
-             */
-            cost: number | null;
+            cost: components["schemas"]["Amount"] | null;
+            /** @description The currency that its numbers are in; null for whole tokens. */
+            unit: string | null;
             /** @description What a key looks like. */
             key_forms: string[];
             /** @description The one key of a limit that all its requests share. */

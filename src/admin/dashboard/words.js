@@ -7,6 +7,16 @@ import { find } from "./dom.js";
 /** @param {number} number */
 export const grouped = (number) => number.toLocaleString("en");
 
+/**
+ * Money keeps its decimals, and a count of anything else is made whole.
+ * @param {Limit} limit
+ * @param {number} amount
+ */
+export const counted = (limit, amount, round = Math.floor) =>
+  limit.unit
+    ? amount.toLocaleString("en", { maximumFractionDigits: 6 })
+    : grouped(round(amount / unitOf(limit).size));
+
 /** @param {number} milliseconds */
 export function span(milliseconds) {
   const seconds = Math.max(0, Math.ceil(milliseconds / 1000));
@@ -39,7 +49,8 @@ export function masked(key) {
  * How many tokens make one of what a limit's description counts, and its name.
  * @param {Limit} limit
  */
-export function unitOf({ cost, counts_slots, counts_bytes }) {
+export function unitOf({ cost, counts_slots, counts_bytes, unit }) {
+  if (unit) return { size: 1, name: unit };
   if (counts_slots || counts_bytes) return { size: 1, name: counts_slots ? "slots" : "bytes" };
   return cost ? { size: cost, name: "requests" } : { size: 1, name: "tokens" };
 }

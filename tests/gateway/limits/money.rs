@@ -88,6 +88,25 @@ fn decide_settle_and_overrides_take_amounts() {
 }
 
 #[test]
+fn grants_credits_and_reports_are_in_money() {
+    let upstream = Upstream::start();
+    let node = Node::start(&format!(
+        "{}tollgate.limits.a: {{{SPEND}, rate: 0.3/3000d, cost: 0.1, usage.keep: 1}}",
+        routes(&upstream, &[("a", "Limit=a")])
+    ));
+    assert_eq!(node.post("/api/limits/a/keys/k/grant", json!({"tokens": 0.1})).json()["added"], 0.1);
+    node.post("/api/limits/a/keys/k/credits", json!({"amount": 0.200001}));
+    assert_eq!(node.get("/a").header("key", "k").passes(9), 6);
+    assert_eq!(node.read("/api/limits/a/keys/k")["credits"], 0.000001);
+    eventually("the report has it", PATIENCE, || {
+        let row = node.read("/api/limits/a/usage")["keys"][0].take();
+        json!([row["used"], row["granted"], row["from_credits"]]) == json!([0.6, 0.1, 0.2])
+    });
+    let limit = node.read("/api/limits")["limits"][0].take();
+    assert_eq!(json!([limit["cost"], limit["unit"]]), json!([0.1, "USD"]));
+}
+
+#[test]
 fn check_tells_money_as_money_and_reports_what_is_not() {
     let limit = |fields: &str| format!("tollgate.limits.a: {{{fields}}}\n");
     let yaml =
