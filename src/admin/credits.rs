@@ -60,5 +60,17 @@ pub(super) async fn buy(
         fleet.change(Change { limit: name, key, action, idempotency: idempotency.as_ref(), note }).await?;
     let added = unit.show_signed(outcome.added);
     tracing::info!("a key of the limit {name} was given {added} credits through the admin port");
+    // If this fails, the key's next request does it.
+    let _ = pay_debt(process, &bucket).await;
     Ok(Json(bucket.describe_after_change(process, Some(added)).await))
+}
+
+/// Credits pay a debt only in a step that comes with the key's allowance, which may have grown to cover it.
+async fn pay_debt(process: &Process, bucket: &NamedBucket) -> Result<(), Problem> {
+    let standing = bucket.standing(process).await?;
+    if let Some((metering, tier)) = bucket.usage_metering().zip(standing.policy.tier_for(&standing.choice)) {
+        process.fleet.review_account(metering, &bucket.key).await?;
+        process.store.grant(&tier.limit, &bucket.key, 0).await?;
+    }
+    Ok(())
 }

@@ -93,3 +93,45 @@ fn a_prepaid_balance_is_exact_across_nodes_and_outlasts_a_flush() {
         json!([row["used"], row["from_credits"]]) == json!([100, 100])
     });
 }
+
+#[test]
+fn credits_pay_no_debt_that_a_grant_has_covered() {
+    on_both_stores(|store| {
+        let upstream = Upstream::start();
+        let node = Node::start(&format!(
+            "{store}{}",
+            limited(&upstream, &format!("{BILLED}, settle.header: x-cost"))
+        ));
+        assert_eq!(node.get("/api/x").header("key", "a").header("x-reply-x-cost", "16").status(), 200);
+        await_balance(&node, "a", [0, 0, 6]);
+        node.post("/api/limits/api/keys/a/grant", json!({"tokens": 4}));
+        buy(&node, "a", "1", json!({"amount": 10}));
+        assert_eq!(balance(&node, "a"), json!([0, 8, 0]));
+    });
+}
+
+#[test]
+fn taking_back_passes_over_credits_that_are_spent() {
+    on_both_stores(|store| {
+        let upstream = Upstream::start();
+        let node = Node::start(&format!("{store}{}", limited(&upstream, BILLED)));
+        buy(&node, "a", "1", json!({"amount": 5}));
+        assert_eq!(node.get("/api/x").header("key", "a").passes(16), 15);
+        buy(&node, "a", "2", json!({"amount": 5, "expires": "2100-01-01T00:00:00Z"}));
+        assert_eq!(buy(&node, "a", "3", json!({"amount": -3}))["credits"], 2);
+        assert_eq!(buy(&node, "a", "4", json!({"amount": 4}))["credits"], 6);
+    });
+}
+
+#[test]
+fn a_debt_that_a_snapshot_brings_back_is_not_paid_twice() {
+    let (redis, upstream) = (Redis::start(), Upstream::start());
+    let node =
+        Node::start(&(redis_yaml(&redis) + &limited(&upstream, &format!("{BILLED}, settle.header: x-cost"))));
+    assert_eq!(node.get("/api/x").header("key", "a").header("x-reply-x-cost", "13").status(), 200);
+    await_balance(&node, "a", [0, 0, 3]);
+    redis.query::<()>(&["SAVE"]);
+    assert_eq!(buy(&node, "a", "1", json!({"amount": 10}))["credits"], 7);
+    redis.restart();
+    await_balance(&node, "a", [0, 7, 0]);
+}

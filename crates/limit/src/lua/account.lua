@@ -19,14 +19,26 @@ local function make_account()
     return sum
   end
 
-  local function spend(s, window, tokens)
+  local function draw(s, tokens)
     local paid = 0
     for lot = LOTS, #s, LOT do
       local part = min(left_in(s, lot), tokens - paid)
       s[lot + LOT_SPENT], paid = s[lot + LOT_SPENT] + part, paid + part
     end
+    return paid
+  end
+
+  local function spend(s, window, tokens)
+    local paid = draw(s, tokens)
     s[window + SPENT] = s[window + SPENT] + paid
     return tokens - paid
+  end
+
+  local function cover_overdrafts(s)
+    for lot = LOTS, #s, LOT do
+      local over = s[lot + WITHDRAWN] + s[lot + LOT_SPENT] - s[lot + BOUGHT] - s[lot + LOT_REFUNDED]
+      s[lot + LOT_REFUNDED] = s[lot + LOT_REFUNDED] + draw(s, max(over, 0))
+    end
   end
 
   local function refund_credits(s, window, tokens)
@@ -55,6 +67,10 @@ local function make_account()
       for i = WINDOW, LOTS - 1 do
         s[i] = known[i]
       end
+    end
+    if known[WINDOW] == s[WINDOW] and known[WINDOW + SPENT] > s[WINDOW + SPENT] then
+      s[1] = max(s[1] - max(known[WINDOW + BALANCE] - s[WINDOW + BALANCE], 0), 0)
+      s[WINDOW + BALANCE] = known[WINDOW + BALANCE]
     end
     s[STARTS] = s[STARTS] < 0 and known[STARTS] or s[STARTS]
     for to = WINDOW, PREVIOUS, PREVIOUS - WINDOW do
@@ -135,6 +151,13 @@ local function make_account()
       merge(s, rule.known)
     end
     local edges = roll(s, rule)
+    if verb == RESTORE then
+      cover_overdrafts(s)
+    elseif verb ~= PEEK and s[WINDOW + BALANCE] < 0 then
+      local debt = max(min(-s[WINDOW + BALANCE], s[1] - rule.burst), 0)
+      local unpaid = spend(s, WINDOW, debt)
+      s[1], s[WINDOW + BALANCE] = s[1] - (debt - unpaid), 0 - unpaid
+    end
     local queued = is_queued(s, edges)
     local left, rest, outcome = queued and 0 or max(rule.burst - s[1], 0), PEEK, nil
     if verb == TAKE and amount > left and amount - left <= credits(s) then
@@ -164,11 +187,6 @@ local function make_account()
       end
     else
       rest = verb
-    end
-    local debt = -s[WINDOW + BALANCE]
-    if debt > 0 then
-      s[WINDOW + BALANCE] = -spend(s, WINDOW, debt)
-      s[1] = max(s[1] - debt - s[WINDOW + BALANCE], 0)
     end
     local refused, remaining, wait, reset, mark = apply_within(s, rule, edges, rest, amount, a)
     if outcome then

@@ -198,6 +198,12 @@ impl Account {
             self.merge(known);
         }
         let edges = self.roll(rule, now);
+        match verb {
+            Verb::Restore { .. } => self.credits.cover_overdrafts(),
+            Verb::Peek => {}
+            // Only the other verbs are sure to come with the key's own allowance.
+            _ => self.pay_debt(rule.burst),
+        }
         let is_queued = self.count.is_queued(&edges.window(self.count.at), now);
         let left = if is_queued { 0.0 } else { (rule.burst - self.count.count).max(0.0) };
         let mut outcome = None;
@@ -233,15 +239,19 @@ impl Account {
             }
             other => other,
         };
-        // New credits first pay what the window owes.
-        let debt = -self.window.balance;
-        if debt > 0.0 {
-            self.window.balance = -self.window.spend(&mut self.credits, debt);
-            self.count.count = (self.count.count - debt - self.window.balance).max(0.0);
-        }
         let ruling = self.count.apply_within(rule, &edges, rest, now);
         let Ruling { refused, wait, mark, .. } = outcome.unwrap_or(ruling);
         Ruling { refused, wait, mark, remaining: ruling.remaining + self.credits.left(), ..ruling }
+    }
+
+    /// An allowance that has grown pays what the window owes, and then new credits do.
+    fn pay_debt(&mut self, allowance: f64) {
+        if self.window.balance < 0.0 {
+            let debt = (-self.window.balance).min(self.count.count - allowance).max(0.0);
+            let unpaid = self.window.spend(&mut self.credits, debt);
+            self.count.count -= debt - unpaid;
+            self.window.balance = 0.0 - unpaid;
+        }
     }
 
     /// Spending that cannot be refused takes the allowance that is `left`, then credits, and then leaves a debt.
@@ -285,6 +295,12 @@ impl Account {
     pub fn merge(&mut self, known: &Self) {
         if known.window.start > self.window.start || self.window.end == 0.0 {
             (self.window, self.previous) = (known.window, known.previous);
+        }
+        if known.window.start == self.window.start && known.window.spent > self.window.spent {
+            // The other copy is the later one, so a debt that it has paid must not be paid again.
+            self.count.count =
+                (self.count.count - (known.window.balance - self.window.balance).max(0.0)).max(0.0);
+            self.window.balance = known.window.balance;
         }
         self.starts = self.starts.or(known.starts);
         for window in [&mut self.window, &mut self.previous] {

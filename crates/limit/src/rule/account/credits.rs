@@ -92,6 +92,15 @@ impl Credits {
         })
     }
 
+    /// What was taken back from a lot that had been spent comes out of the others.
+    pub(super) fn cover_overdrafts(&mut self) {
+        for position in 0..self.0.len() {
+            let Lot { bought, withdrawn, spent, refunded, .. } = self.0[position];
+            let covered = self.spend((withdrawn + spent - bought - refunded).max(0.0));
+            self.0[position].refunded += covered;
+        }
+    }
+
     /// Goes back the way that spending went: from the lot that is being spent, to those before it, and then the rest.
     pub(super) fn refund(&mut self, mut tokens: f64) {
         let in_use =
