@@ -1,5 +1,6 @@
 //! The cases: who takes part in each, under what load.
 
+mod accounts;
 mod accuracy;
 mod adaptive;
 mod cost;
@@ -35,6 +36,8 @@ pub(crate) enum Case {
     Post,
     /// 100,000 keys in turn, each inside its limit of 100/s with a burst of 1,000
     ManyKeys,
+    /// Many keys in turn, each with a monthly quota: alone, and with use, plans and credits
+    Accounts,
     /// A flood on one key that is limited to 1/s
     Refused,
     /// One hot key, on the last of the routes
@@ -62,7 +65,7 @@ pub(crate) enum Case {
 impl Case {
     /// Whether it runs only when it is named.
     pub(crate) fn is_long(self) -> bool {
-        matches!(self, Self::Soak | Self::NewKeys)
+        matches!(self, Self::Accounts | Self::Soak | Self::NewKeys)
     }
 
     /// The contenders that `options` leave in this case.
@@ -102,6 +105,14 @@ impl Case {
                 against(redis(Variant::Cluster), NginxLua),
                 against(redis(Variant::PerKey), NginxLua),
             ],
+            Self::Accounts => {
+                let plain = redis(Variant::Window);
+                vec![
+                    alone(plain),
+                    against(redis(Variant::Billed), plain),
+                    against(redis(Variant::Prepaid), plain),
+                ]
+            }
             Self::Refused => vec![
                 alone(NginxLimitReq),
                 alone(Haproxy),
@@ -144,6 +155,7 @@ impl Case {
             Self::Post => cost::run(rig, &entries, Workload::POST),
             Self::Instructions => instructions::run(rig, &entries),
             Self::ManyKeys => cost::run(rig, &entries, Workload::MANY_KEYS),
+            Self::Accounts => accounts::run(rig, &entries),
             Self::Refused => cost::run(rig, &entries, Workload::FLOOD),
             Self::Latency => latency::run(rig, &entries),
             Self::Adaptive => adaptive::run(rig, &entries),

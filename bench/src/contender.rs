@@ -34,6 +34,12 @@ pub(crate) enum Variant {
     Counted,
     /// One request a day for each key, so that no bucket fills up and goes.
     Daily,
+    /// A monthly quota in place of the token bucket.
+    Window,
+    /// That quota with use, plans, and credits that are not yet needed.
+    Billed,
+    /// The same with no allowance, so that credits pay for every request.
+    Prepaid,
     /// This many routes in all, with the matching one last.
     Routes(u32),
     /// This many workers, free to use any core.
@@ -72,6 +78,9 @@ impl fmt::Display for Variant {
             Self::PerKey => write!(f, ", per key"),
             Self::Cluster => write!(f, ", Cluster"),
             Self::Daily => write!(f, ", daily limit"),
+            Self::Window => write!(f, ", plain window"),
+            Self::Billed => write!(f, ", credits held"),
+            Self::Prepaid => write!(f, ", credits spent"),
             Self::Metrics => write!(f, ", metrics on"),
             Self::Script => write!(f, ", a script"),
             Self::Routes(count) => write!(f, ", {count} routes"),

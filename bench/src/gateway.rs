@@ -15,6 +15,7 @@ use crate::{
 pub(crate) struct Gateway {
     pub(crate) contender: Contender,
     pub(crate) port: u16,
+    pub(crate) admin_port: u16,
     pub(crate) process: Process,
     pub(crate) redis: Option<Rc<Redis>>,
 }
@@ -45,7 +46,7 @@ impl Gateway {
         let wiring = Wiring { port, admin_port, upstream_port: rig.upstream_port, redis_port, limit };
         let core = contender.is_pinned().then_some(rig.cores.gateway);
         let process = Process::hold(launch::gateway(contender, &wiring, &rig.options)?, core)?;
-        Ok(Self { contender, port, process, redis })
+        Ok(Self { contender, port, admin_port, process, redis })
     }
 
     /// Lets the contender run, and returns at its first 200.

@@ -1,7 +1,7 @@
 //! Single requests on loopback, for readiness and for checks.
 
 use std::{
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::{Ipv4Addr, TcpStream},
     time::Duration,
 };
@@ -36,6 +36,35 @@ pub(crate) fn get(port: u16, path: &str, token: &str) -> Result<Reply> {
     let (head, body) = text.split_once("\r\n\r\n").ok_or("the reply is incomplete")?;
     let status = head.split(' ').nth(1).ok_or("the reply has no status")?.parse()?;
     Ok(Reply { status, head: head.to_owned(), body: body.to_owned() })
+}
+
+/// A connection that is kept for many requests.
+pub(crate) struct Connection(BufReader<TcpStream>);
+
+impl Connection {
+    pub(crate) fn open(port: u16) -> Result<Self> {
+        let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        Ok(Self(BufReader::new(stream)))
+    }
+
+    /// `line` is a method and a path.
+    pub(crate) fn require_200(&mut self, line: &str, token: &str, json: &str) -> Result<()> {
+        let request = format!(
+            "{line} HTTP/1.1\r\nHost: 127.0.0.1\r\ntoken: {token}\r\nContent-Type: application/json\r\n\
+             Content-Length: {}\r\n\r\n{json}",
+            json.len()
+        );
+        self.0.get_mut().write_all(request.as_bytes())?;
+        let mut head = String::new();
+        while self.0.read_line(&mut head)? > "\r\n".len() {}
+        let mut body = vec![0; field(&head, "content-length").ok_or("the reply has no length")?.parse()?];
+        self.0.read_exact(&mut body)?;
+        if !head.starts_with("HTTP/1.1 200") {
+            return Err(format!("{line} got:\n{head}{}", String::from_utf8_lossy(&body)).into());
+        }
+        Ok(())
+    }
 }
 
 /// The value in the first `name: value` line of `text`.

@@ -163,6 +163,7 @@ fn tollgate(store: Store, variant: Variant, wiring: &Wiring, options: &Options) 
             "tollgate.default-filters: [Limit=daily]",
             "tollgate.limits.daily: {key: '{header.token}', rate: 1/day}",
         ])),
+        Variant::Window | Variant::Billed | Variant::Prepaid => settings.extend(accounts(variant, wiring)),
         Variant::Routes(count) => routes = count,
         Variant::Workers(count) => workers = count,
     }
@@ -173,7 +174,29 @@ fn tollgate(store: Store, variant: Variant, wiring: &Wiring, options: &Options) 
         command.splice(..0, words(&["valgrind", "--tool=callgrind", "--callgrind-out-file=counts"]));
     }
     command.extend(options.settings.iter().flat_map(|setting| words(&["--set", setting])));
-    Ok(Launch { command, files: vec![application_file(wiring, routes, settings)] })
+    let file = if matches!(variant, Variant::Window | Variant::Billed | Variant::Prepaid) {
+        let text = wiring.fill(include_str!("../peers/accounts.yml"));
+        ("application.yml", text.replace("@settings@", &settings.join("\n")))
+    } else {
+        application_file(wiring, routes, settings)
+    };
+    Ok(Launch { command, files: vec![file] })
+}
+
+/// A key's last digit picks one of ten plans.
+fn accounts(variant: Variant, wiring: &Wiring) -> Vec<String> {
+    let mut settings = vec![format!("tollgate.admin.port: {}", wiring.admin_port)];
+    if variant != Variant::Window {
+        let quota = if variant == Variant::Prepaid { 0 } else { 2_000_000 };
+        settings.extend(words(&[
+            "tollgate.limits.monthly.usage.keep: 3",
+            "tollgate.limits.monthly.plan: 'p{header.token:last(1)}'",
+        ]));
+        settings.extend(
+            (0..10).map(|digit| format!("tollgate.limits.monthly.plans.p{digit}.rate: {quota}/month")),
+        );
+    }
+    settings
 }
 
 fn application_file(wiring: &Wiring, routes: u32, mut settings: Vec<String>) -> (&'static str, String) {

@@ -9,7 +9,7 @@ use crate::case::Case;
 /// Measures Tollgate beside its peers on loopback, and prints Markdown tables.
 #[derive(Parser)]
 pub(crate) struct Options {
-    /// A case to run (repeatable) [default: all but soak and new-keys]
+    /// A case to run (repeatable) [default: all but accounts, soak and new-keys]
     #[arg(long = "case", value_name = "NAME")]
     cases: Vec<Case>,
     /// Keep the contenders whose name contains this, in any letter case (repeatable)
@@ -21,6 +21,9 @@ pub(crate) struct Options {
     /// Length of one run
     #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..))]
     pub(crate) seconds: u32,
+    /// Keys in the case `accounts`
+    #[arg(long, default_value_t = 100_000, value_parser = value_parser!(u32).range(2..))]
+    pub(crate) keys: u32,
     /// Add Spring Cloud Gateway to the cases `passing` and `latency`
     #[arg(long)]
     pub(crate) spring: bool,

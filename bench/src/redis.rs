@@ -6,7 +6,7 @@ use std::{
 };
 
 use crate::{
-    Result, launch,
+    Result, http, launch,
     process::{Process, free_ports},
     rig::Rig,
 };
@@ -45,6 +45,13 @@ impl Redis {
             })?;
         }
         Ok(Self { servers, port })
+    }
+
+    /// What the first server has allocated.
+    pub(crate) fn used_bytes(&self) -> Result<f64> {
+        Ok(http::field(&ask(self.port, "INFO memory")?, "used_memory")
+            .ok_or("Redis gave no used_memory")?
+            .parse()?)
     }
 
     pub(crate) fn script_calls(&self) -> Result<u64> {

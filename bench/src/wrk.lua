@@ -16,7 +16,9 @@ function init(arguments)
     if keys > 1 then
         wrk.headers.token = (wrk.headers.token or "") .. "KEY"
         local before, after = wrk.format():match("^(.*)KEY(.*)$")
-        local key = 0
+        -- Short runs would otherwise all use the same first keys.
+        math.randomseed(os.time())
+        local key = math.floor(math.random() * math.min(keys, 1e6))
         request = function()
             key = key % keys + 1
             return before .. key .. after
