@@ -22,6 +22,7 @@ mod notices;
 mod overrides;
 mod replay;
 mod replay_own;
+mod selling;
 mod stuck_log;
 mod usage;
 

@@ -13,6 +13,7 @@ fn every_snippet_loads_without_a_warning() {
         include_str!("../../../docs/scripts.md"),
         include_str!("../../../docs/overrides.md"),
         include_str!("../../../docs/billing.md"),
+        include_str!("../../../docs/selling.md"),
         include_str!("../../../docs/other-proxies.md"),
         include_str!("../../../docs/tracing.md"),
         include_str!("../../../docs/deploying.md"),
