@@ -5,6 +5,7 @@ mod actuator;
 mod api;
 mod bans;
 mod billing_days;
+mod bookkeeping;
 mod browser;
 mod changes;
 mod credits;

@@ -58,6 +58,39 @@ impl Sentinels {
         self.servers.iter().find(|server| server.port() == port).expect("the master is one of the two")
     }
 
+    /// Leaves the replica with what it has, so that a failover in the next 10 s loses all later writes.
+    pub fn cut_off_replica(&self) {
+        let master = self.master();
+        let replica = self.servers.iter().find(|server| server.port() != master.port()).unwrap();
+        master.wait_for_replica();
+        replica.query::<()>(&["CONFIG", "SET", "masterauth", "wrong"]);
+        replica.query::<()>(&["CLIENT", "KILL", "TYPE", "master"]);
+    }
+
+    /// Asks for a failover, as an operator would. The old master goes on answering.
+    pub fn begin_failover(&self) {
+        eventually("a Sentinel begins the failover", START_TIMEOUT, || {
+            self.sentinels[2].try_query::<()>(&["SENTINEL", "FAILOVER", MASTER_NAME]).is_ok()
+        });
+    }
+
+    /// Waits until every Sentinel names another master.
+    pub fn await_successor_of(&self, old: &Redis) {
+        eventually("the Sentinels name a new master", START_TIMEOUT, || {
+            self.sentinels.iter().all(|sentinel| {
+                let (_, port): (String, u16) =
+                    sentinel.query(&["SENTINEL", "GET-MASTER-ADDR-BY-NAME", MASTER_NAME]);
+                port != old.port()
+            })
+        });
+    }
+
+    /// Makes an old master follow the new one, which the Sentinels would do some seconds later.
+    pub fn demote(&self, old: &Redis) {
+        old.query::<()>(&["REPLICAOF", "127.0.0.1", &self.master().port().to_string()]);
+        eventually("the old master follows the new", START_TIMEOUT, || old.follows_its_master());
+    }
+
     /// Kills the master, once its replica has caught up. It does not wait for the failover.
     pub fn kill_master(&self) {
         let master = self.master();
