@@ -206,6 +206,13 @@ impl Fleet {
             let row = self.read_row(&metering.name, window.span, &short_key(key)).await?;
             match suspicion.judge((present.used.unwrap_or(0), present.made_at), &row, self.now()) {
                 Verdict::Sound => {}
+                // A row that is being written again may have an estimate and not yet its refund, and nothing lowers a quota.
+                Verdict::Raise if suspicion != Suspicion::Unsettled && row.unsettled(self.now()) > 0 => {
+                    used = Some((window.start, least_counted(&row, self.now())));
+                    let again =
+                        Review { quota: Some((window, Suspicion::Unsettled)), ..Review::of(metering, key) };
+                    self.accounts.reviews.lock().add_for_later(again, self.now());
+                }
                 Verdict::Raise => used = Some((window.start, row.counted())),
                 Verdict::LookAgain => {
                     let again =

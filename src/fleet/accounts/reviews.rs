@@ -32,6 +32,8 @@ pub(super) enum Suspicion {
     Confirmed,
     /// Redis has lost this key's row.
     Certain,
+    /// The row had estimates when the quota was raised. Their refunds have had time to be written again.
+    Unsettled,
 }
 
 pub(super) enum Verdict {
@@ -56,7 +58,7 @@ impl Suspicion {
     /// Judges a quota that had counted `used`, by its row as that was read afterwards.
     pub(super) fn judge(self, (used, made_at): (u64, u64), row: &Row, now: u64) -> Verdict {
         match self {
-            Self::Certain if used < row.counted() => Verdict::Raise,
+            Self::Certain | Self::Unsettled if used < row.counted() => Verdict::Raise,
             _ if used >= least_counted(row, now) => Verdict::Sound,
             Self::Slight if made_at + YOUNG < now => Verdict::LookAgain,
             _ => Verdict::Raise,

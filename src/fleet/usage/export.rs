@@ -96,7 +96,8 @@ impl Fleet {
         spans.dedup();
         // Some of that time's sheets may be gone while others are still there.
         let is_incomplete = time < index.forgotten_until() || sheets.iter().any(|sheet| !sheet.is_complete);
-        (!spans.is_empty()).then_some((spans, is_incomplete))
+        let is_in_doubt = index.in_doubt().iter().any(|span| spans.contains(span));
+        (!spans.is_empty()).then_some((spans, is_incomplete || is_in_doubt))
     }
 
     /// Gives how many rows it has read, details included.

@@ -158,6 +158,15 @@ impl Index {
         else {
             return 0;
         };
+        self.lacking(loss).into_iter().filter(|span| self.mark_incomplete(*span)).count()
+    }
+
+    /// The sheets that wait, after a loss, for some node to write its use again.
+    pub(super) fn in_doubt(&self) -> Vec<Span> {
+        self.loss.map(|loss| self.lacking(loss)).unwrap_or_default()
+    }
+
+    fn lacking(&self, loss: Loss) -> Vec<Span> {
         // A node that lives has come back twice since: once to find the loss, and once after mending it.
         let gone = self.entries.iter().filter(|(subject, [_, heard_at, _])| {
             matches!(subject, Subject::Node(_)) && *heard_at < loss.noticed_at + TIME_TO_ANSWER / 2
@@ -165,12 +174,11 @@ impl Index {
         let last_write = gone.map(|(_, [_, _, wrote])| *wrote).filter(|wrote| *wrote > 0).max();
         let Some(last_write) = last_write.map(|time| time + NEWS_LAG).filter(|time| *time > loss.since)
         else {
-            return 0;
+            return Vec::new();
         };
         let touched =
             |sheet: &KnownSheet| sheet.reach + NEWS_LAG > loss.since && sheet.span.start <= last_write;
-        let spans: Vec<_> = self.sheets().filter(touched).map(|sheet| sheet.span).collect();
-        spans.into_iter().filter(|span| self.mark_incomplete(*span)).count()
+        self.sheets().filter(touched).map(|sheet| sheet.span).collect()
     }
 
     fn forget(&mut self, now: u64) {

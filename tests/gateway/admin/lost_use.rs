@@ -29,7 +29,8 @@ fn a_flush_loses_no_use_and_refills_no_quota_but_undoes_no_reset() {
     await_use(&nodes[0], &expected);
     let left = |key: &str| nodes[1].read(&format!("/api/limits/api/keys/{key}"))["remaining"].take();
     eventually("the quotas are back", PATIENCE, || [left("a"), left("b")] == [3, 8]);
-    assert_eq!((call(0, "a").passes(9), is_complete(&nodes[1])), (3, true));
+    assert_eq!(call(0, "a").passes(9), 3);
+    eventually("the report is complete", PATIENCE, || is_complete(&nodes[1]));
 }
 
 #[test]

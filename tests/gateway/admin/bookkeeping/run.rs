@@ -26,8 +26,6 @@ pub(super) struct Run<'s> {
     changes: Vec<(&'static str, Change)>,
     /// By key, the use that each running node has billed.
     billed_by: [BTreeMap<&'static str, u64>; 2],
-    /// Whether the report may doubt itself. Its numbers must still be right.
-    may_doubt: bool,
     /// Whether to keep clear of the three cases in which the nodes are known to differ from the model.
     avoids_gaps: bool,
     may_reset: bool,
@@ -65,7 +63,6 @@ impl<'s> Run<'s> {
             accounts: KEYS.map(|key| (key, account.clone())).into(),
             changes: Vec::new(),
             billed_by: Default::default(),
-            may_doubt: false,
             avoids_gaps,
             may_reset: !avoids_gaps,
         };
@@ -247,14 +244,14 @@ impl<'s> Run<'s> {
         self.compare_all();
     }
 
+    /// Until then no use has been lost for good, and the export must say so.
     pub(super) fn replace_a_node(&mut self) {
+        self.nodes.iter().for_each(|node| await_equal("complete", &json!(true), || json!(export(node).1)));
         let (number, successor) = (self.rng.usize(..2), self.start_node());
         println!("node {number} is replaced");
         stop(std::mem::replace(&mut self.nodes[number], successor));
         self.billed_by[number].clear();
         self.compare_all();
-        // The others know only roughly when a stopped node last wrote.
-        self.may_doubt = true;
     }
 
     /// The export then has the running nodes' use and says that it lacks more. Nothing else may be lost.
@@ -266,9 +263,10 @@ impl<'s> Run<'s> {
         let is_whole =
             self.accounts.iter().all(|(key, account)| billed(key) == account.used.values().sum::<u64>());
         for node in &self.nodes {
-            await_equal("the use that is left", &json!([KEYS.map(billed), true]), || {
+            await_equal("the use that is left", &json!(KEYS.map(billed)), || {
                 let (rows, is_complete) = export(node);
-                json!([KEYS.map(|key| rows[key]["used"].as_u64().unwrap_or(0)), is_whole || !is_complete])
+                assert!(is_whole || !is_complete, "it passes for complete: {rows}");
+                json!(KEYS.map(|key| rows[key]["used"].as_u64().unwrap_or(0)))
             });
             for key in KEYS {
                 let kept = |it: Value| json!([it["capacity"], it["credits"], it["granted"], it["blocked"]]);
@@ -288,10 +286,7 @@ impl<'s> Run<'s> {
     fn compare_all(&self) {
         let rows: Value = self.accounts.iter().filter_map(|(key, it)| Some((*key, row_of(it)?))).collect();
         for (number, node) in self.nodes.iter().enumerate() {
-            await_equal(&format!("the export of node {number}"), &json!([rows, true]), || {
-                let (rows, is_complete) = export(node);
-                json!([rows, is_complete || self.may_doubt])
-            });
+            await_equal(&format!("the export of node {number}"), &rows, || export(node).0);
         }
         KEYS.into_iter().for_each(|key| self.compare_key(key));
     }
@@ -363,5 +358,5 @@ fn export(node: &Node) -> (Value, bool) {
             None => numbers.iter().for_each(|name| rows[key][name] = row[name].clone()),
         }
     }
-    (rows, page["complete"] != false)
+    (rows, page["complete"] == true)
 }
