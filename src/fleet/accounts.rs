@@ -43,6 +43,13 @@ struct Sweep {
 }
 
 impl Accounts {
+    /// For a reset that had been lost from a key's row, and was just written again.
+    pub(super) fn note_lost_reset(&self, metering: &Arc<Metering>, key: &str, window: KeyWindow) {
+        self.reviews
+            .lock()
+            .add(Review { quota: Some((window, Suspicion::Reset)), ..Review::of(metering, key) });
+    }
+
     /// Takes a key's whole row as it was just written. It has no sighting if it had been lost.
     pub(super) fn note_row(
         &self,
@@ -214,6 +221,10 @@ impl Fleet {
                     self.accounts.reviews.lock().add_for_later(again, self.now());
                 }
                 Verdict::Raise => used = Some((window.start, row.counted())),
+                Verdict::ResetAgain => {
+                    self.store.reset(&metering.limit, key).await.map_err(unavailable)?;
+                    used = Some((window.start, row.counted()));
+                }
                 Verdict::LookAgain => {
                     let again =
                         Review { quota: Some((window, Suspicion::Confirmed)), ..Review::of(metering, key) };

@@ -192,9 +192,12 @@ impl Fleet {
         let (Written::Done { rows, .. }, Some(batch), now) = (written, &write.batch, self.now()) else {
             return;
         };
-        for (position, ((key, _), row)) in batch.rows.iter().zip(rows).enumerate() {
+        for (position, ((key, change), row)) in batch.rows.iter().zip(rows).enumerate() {
             let note = if let Receipt::First(notes) = receipt { notes.get(position) } else { None };
             let window = KeyWindow::of_row(write.shard.span, row.lag);
+            if matches!(receipt, Receipt::Again) && change.has_reset() {
+                self.accounts.note_lost_reset(metering, key, window);
+            }
             self.accounts.note_row(metering, key, window, row, note.map(|note| note.sighting), now);
             if let Some(allowance) =
                 note.and_then(|note| note.allowance).filter(|_| metering.usage.notify.is_some())

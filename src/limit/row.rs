@@ -116,6 +116,11 @@ impl Row {
         self.billed().saturating_sub(self.rest.as_ref().map_or(0, |rest| rest.uncounted.max(0) as u64))
     }
 
+    /// Whether this change takes more out of the quota than it bills, as only a reset does.
+    pub(crate) fn has_reset(&self) -> bool {
+        self.rest.as_ref().is_some_and(|rest| rest.uncounted > self.used.max(0))
+    }
+
     pub(crate) fn paid_by_credits(&self) -> u64 {
         let [spent, refunded] = self.rest.as_ref().map(|rest| rest.credits).unwrap_or_default();
         spent.saturating_sub(refunded).min(self.billed())

@@ -34,12 +34,15 @@ pub(super) enum Suspicion {
     Certain,
     /// The row had estimates when the quota was raised. Their refunds have had time to be written again.
     Unsettled,
+    /// Redis has lost a reset from this key's row, so the quota may hold what that had cleared.
+    Reset,
 }
 
 pub(super) enum Verdict {
     Sound,
     LookAgain,
     Raise,
+    ResetAgain,
 }
 
 #[derive(Default)]
@@ -58,7 +61,8 @@ impl Suspicion {
     /// Judges a quota that had counted `used`, by its row as that was read afterwards.
     pub(super) fn judge(self, (used, made_at): (u64, u64), row: &Row, now: u64) -> Verdict {
         match self {
-            Self::Certain | Self::Unsettled if used < row.counted() => Verdict::Raise,
+            Self::Reset if used > row.counted() => Verdict::ResetAgain,
+            Self::Certain | Self::Unsettled | Self::Reset if used < row.counted() => Verdict::Raise,
             _ if used >= least_counted(row, now) => Verdict::Sound,
             Self::Slight if made_at + YOUNG < now => Verdict::LookAgain,
             _ => Verdict::Raise,

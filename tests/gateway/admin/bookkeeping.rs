@@ -3,7 +3,7 @@
 //! `TOLLGATE_SEEDS=FIRST..END` picks the seeds. A failure prints its seed and every step.
 //!
 //! The nodes differ from the model in three cases, which docs/billing.md states and `TOLLGATE_TEST_GAPS=1` generates too:
-//! Redis loses data after a reset, or while a key has a debt, or an allowance changes while a request is open.
+//! one shard goes back to before a reset, Redis loses a debt, or an allowance changes while a request is open.
 
 mod model;
 mod run;

@@ -64,7 +64,7 @@ impl<'s> Run<'s> {
             changes: Vec::new(),
             billed_by: Default::default(),
             avoids_gaps,
-            may_reset: !avoids_gaps,
+            may_reset: !avoids_gaps || matches!(store, Store::Lone(_) | Store::Sentinels(_)),
         };
         run.nodes = vec![run.start_node(), run.start_node()];
         run
