@@ -90,7 +90,7 @@ impl Fleet {
     }
 
     /// Each never returns, and is named for the log.
-    pub(crate) fn tasks(self: &Arc<Self>) -> [(&'static str, LocalBoxFuture<'static, ()>); 8] {
+    pub(crate) fn tasks(self: &Arc<Self>) -> [(&'static str, LocalBoxFuture<'static, ()>); 9] {
         [
             ("the follower of overrides", Box::pin(self.clone().follow())),
             ("the clock of overrides", Box::pin(self.clone().expire())),
@@ -98,6 +98,7 @@ impl Fleet {
             ("the counter of bans", Box::pin(self.clone().ban())),
             ("the writer of use", Box::pin(self.clone().keep_use())),
             ("the keeper of accounts", Box::pin(self.clone().keep_accounts())),
+            ("the keeper of receipts", Box::pin(self.clone().keep_receipts())),
             ("the sender of notices", Box::pin(self.clone().send_notices())),
             ("the publisher of counts", Box::pin(self.clone().publish())),
         ]

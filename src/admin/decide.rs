@@ -33,6 +33,8 @@ pub(super) struct DecisionRequest {
     plan: Option<String>,
     /// Whose share it spends, under fair-by.
     tenant: Option<String>,
+    /// Where the key's windows are counted from, under starts.
+    starts: Option<String>,
     #[schema(min_items = 1, max_items = 32)]
     claims: Option<Vec<Claim>>,
     /// How long it may queue.
@@ -54,6 +56,8 @@ struct Claim {
     plan: Option<String>,
     /// Whose share it spends, under fair-by.
     tenant: Option<String>,
+    /// Where the key's windows are counted from, under starts.
+    starts: Option<String>,
 }
 
 // A field with two `Option`s is left out if the outer is `None`, and null if the inner is.
@@ -94,11 +98,14 @@ pub(super) async fn decide(
     State(process): ProcessState,
     request: Result<Json<DecisionRequest>, JsonRejection>,
 ) -> Answer<Decision> {
-    let Json(DecisionRequest { limit, key, cost, plan, tenant, claims, max_wait_ms, receipt }) = request?;
+    let Json(DecisionRequest { limit, key, cost, plan, tenant, starts, claims, max_wait_ms, receipt }) =
+        request?;
     let is_list = claims.is_some();
     let claims = match (limit, claims) {
-        (Some(limit), None) => vec![Claim { limit, key, cost, plan, tenant }],
-        (None, Some(claims)) if cost.is_none() && key.is_none() && plan.is_none() && tenant.is_none() => {
+        (Some(limit), None) => vec![Claim { limit, key, cost, plan, tenant, starts }],
+        (None, Some(claims))
+            if cost.is_none() && [&key, &plan, &tenant, &starts].iter().all(|it| it.is_none()) =>
+        {
             claims
         }
         _ => return Err(Problem::bad_request("give either one claim's fields, with limit, or claims")),
@@ -152,6 +159,7 @@ impl Claim {
             key: self.key.as_deref().filter(|key| !key.is_empty()),
             plan: self.plan.as_deref(),
             tenant: self.tenant.as_deref(),
+            starts: self.starts.as_deref(),
             cost: cost.map_err(Problem::bad_request)?.map(StatedCost::Estimate),
             ..Stated::default()
         };

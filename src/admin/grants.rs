@@ -41,6 +41,9 @@ pub(super) async fn grant(
     let Some(tier) = standing.policy.tier_for(&standing.choice) else {
         return Ok(Json(bucket.describe_after_change(process, Some(Amount::default())).await));
     };
+    if let Some(metering) = bucket.usage_metering() {
+        fleet.open_account(metering, &bucket.key).await?;
+    }
     // This also has the store learn which window the key is in.
     let level = Level::read(&process.store, &tier.limit, &bucket.key).await?;
     let (limit, key, idempotency) =

@@ -44,9 +44,12 @@ struct UsagePage {
     /// The path of the next page.
     #[schema(required)]
     next: Option<String>,
+    /// The time that each row's window holds.
+    #[schema(value_type = Timestamp)]
+    at: Option<Timestamp>,
     /// The limit's own window. Under `starts`, each row has another.
     window: UsageWindow,
-    /// False if some use of these windows is known to be lost.
+    /// False if some use of these windows is lost, and for about 5 s after Redis has lost data.
     complete: bool,
 }
 
@@ -226,5 +229,6 @@ pub(super) async fn read(
         return Ok((extra, [(CONTENT_TYPE, "text/csv; charset=utf-8")], csv(&rows, detail)).into_response());
     }
     let window = UsageWindow { start: timestamp(window.start), end: timestamp(window.end) };
-    Ok((extra, Json(UsagePage { keys: rows, next, window, complete: !is_incomplete })).into_response())
+    Ok((extra, Json(UsagePage { keys: rows, next, at: timestamp(time), window, complete: !is_incomplete }))
+        .into_response())
 }

@@ -12,7 +12,7 @@ use compact_str::CompactString;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
-use tollgate_limit::Account;
+use tollgate_limit::{Account, Credit};
 
 use self::reviews::{Review, Reviews, Suspicion, Verdict, least_counted};
 use super::Fleet;
@@ -30,7 +30,7 @@ const SWEEP_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Accounts {
     reviews: Mutex<Reviews>,
-    /// The last copy of each account that has purchases, by limit and key. The purchases' bound is its bound.
+    /// The last copy of each account that has credits, by limit and key. Those come of purchases and grants, which have bounds.
     known: Mutex<HashMap<(CompactString, CompactString), Account>>,
 }
 
@@ -82,6 +82,17 @@ impl Fleet {
             sleep(REVIEW_EVERY).await;
             self.sweep(&mut sweep);
             self.review_accounts().await;
+        }
+    }
+
+    pub(super) async fn keep_receipts(self: Arc<Self>) {
+        let mut mended = 0;
+        loop {
+            sleep(REVIEW_EVERY).await;
+            let setbacks = self.usage.setbacks();
+            if setbacks != mended && self.receipts.write_back().await.is_ok() {
+                mended = setbacks;
+            }
         }
     }
 
@@ -150,6 +161,18 @@ impl Fleet {
         self.mend(&Review { quota, ..Review::of(metering, key) }, account).await
     }
 
+    /// Has a key that was never used begin its window, so that a grant's window is the one that the key is billed in.
+    pub(crate) async fn open_account(&self, metering: &Metering, key: &str) -> Result<(), Unavailable> {
+        let mut account = self.store.account(&metering.limit, key).await.map_err(unavailable)?;
+        let window = account.window();
+        if account.is_unused() {
+            // A store keeps no account with nothing in it.
+            account.add_credit(Credit { expires: Some(window.end), ..Credit::default() }, false);
+            self.store.restore_account(&metering.limit, key, &account, None).await.map_err(unavailable)?;
+        }
+        Ok(())
+    }
+
     /// The credits that can be taken back: those that expire then, or all. Taking more would eat into the next purchase.
     pub(crate) async fn credits_left(
         &self,
@@ -206,34 +229,40 @@ impl Fleet {
     }
 
     async fn mend(&self, review: &Review, stored: Account) -> Result<(), Unavailable> {
-        let (Review { metering, key, .. }, present) = (review, stored.window());
-        let (id, mut used) = ((metering.name.clone(), key.clone()), None);
-        if let Some((window, suspicion)) = review.quota.filter(|(it, _)| it.start == present.start) {
+        let (Review { metering, key, .. }, now) = (review, self.now());
+        let id = (metering.name.clone(), key.clone());
+        let (purchases, known) = (self.purchases(&id.0, key), self.accounts.known.lock().get(&id).cloned());
+        let mut mended = credits::mended(&stored, known.as_ref(), &purchases, now);
+        let (present, mut used) = (mended.as_ref().unwrap_or(&stored).window(), None);
+        // A lost account may have been made anew in another window than its row's.
+        let is_lost = |window: &KeyWindow| window.start > present.start || stored.is_unused();
+        let is_present =
+            |it: &KeyWindow| it.start == present.start || it.range().contains(&now) && is_lost(it);
+        if let Some((window, suspicion)) = review.quota.filter(|(window, _)| is_present(window)) {
             // The row is read after the account, so it knows of any reset that the account shows.
             let row = self.read_row(&metering.name, window.span, &short_key(key)).await?;
-            match suspicion.judge((present.used.unwrap_or(0), present.made_at), &row, self.now()) {
+            let counted = present.used.filter(|_| window.start == present.start).unwrap_or(0);
+            match suspicion.judge(counted, &row, self.is_use_whole(), now) {
                 Verdict::Sound => {}
-                // A row that is being written again may have an estimate and not yet its refund, and nothing lowers a quota.
-                Verdict::Raise if suspicion != Suspicion::Unsettled && row.unsettled(self.now()) > 0 => {
-                    used = Some((window.start, least_counted(&row, self.now())));
-                    let again =
-                        Review { quota: Some((window, Suspicion::Unsettled)), ..Review::of(metering, key) };
-                    self.accounts.reviews.lock().add_for_later(again, self.now());
+                Verdict::Raise => {
+                    if window.start != present.start {
+                        window.resume(mended.get_or_insert_with(|| stored.clone()));
+                    }
+                    // Credits that the account has yet to hear of must not become a debt.
+                    let credits = present.credits_spent.saturating_sub(present.credits_refunded);
+                    let unheard = row.paid_by_credits().saturating_sub(credits);
+                    used = Some((window.start, row.counted().saturating_sub(unheard)));
                 }
-                Verdict::Raise => used = Some((window.start, row.counted())),
                 Verdict::ResetAgain => {
                     self.store.reset(&metering.limit, key).await.map_err(unavailable)?;
                     used = Some((window.start, row.counted()));
                 }
-                Verdict::LookAgain => {
-                    let again =
-                        Review { quota: Some((window, Suspicion::Confirmed)), ..Review::of(metering, key) };
+                Verdict::LookAgain(suspicion) => {
+                    let again = Review { quota: Some((window, suspicion)), ..Review::of(metering, key) };
                     self.accounts.reviews.lock().add_for_later(again, self.now());
                 }
             }
         }
-        let (purchases, known) = (self.purchases(&id.0, key), self.accounts.known.lock().get(&id).cloned());
-        let mended = credits::mended(&stored, known.as_ref(), &purchases, self.now());
         let account = match mended.as_ref().or(used.map(|_| &stored)) {
             Some(account) => {
                 self.store.restore_account(&metering.limit, key, account, used).await.map_err(unavailable)?
@@ -242,9 +271,11 @@ impl Fleet {
         };
         record_credits(metering, key, &account, known.as_ref());
         let mut all = self.accounts.known.lock();
-        match purchases.is_empty() {
-            true => _ = all.remove(&id),
-            false => _ = all.insert(id, account),
+        // Another look at it may have ended meanwhile, and its purchases may be on their way to this node.
+        match all.get_mut(&id) {
+            _ if purchases.is_empty() && !account.window().has_credits => _ = all.remove(&id),
+            Some(newer) if Some(&*newer) != known.as_ref() => newer.merge(&account),
+            _ => _ = all.insert(id, account),
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,9 @@ use crate::limit::Billed;
 const LIFE: Duration = Duration::from_secs(3600);
 /// For the memory store, which then forgets the oldest.
 const MAX_BYTES: u64 = 64 << 20;
+/// Redis may lose a minute of writes, and be away for a while before that shows.
+const RETAINED_FOR: Duration = Duration::from_secs(600);
+const WRITTEN_AT_ONCE: usize = 200;
 const OVERHEAD: usize = 256;
 /// What a settled receipt begins with.
 const SETTLED: &str = "settled";
@@ -58,6 +62,8 @@ pub(crate) struct Receipts {
     redis: Option<Redis>,
     kept: LazyLock<Kept>,
     redeeming: Semaphore,
+    /// What this node has written lately, for a Redis that loses it. From an id to a receipt, or to its settlement.
+    written: LazyLock<Cache<String, Arc<str>>>,
 }
 
 impl Receipts {
@@ -67,7 +73,17 @@ impl Receipts {
             let builder = builder.weigher(|_, text| (OVERHEAD + text.lock().len()) as u32);
             builder.max_capacity(MAX_BYTES).time_to_live(LIFE).build()
         };
-        Self { redis, kept: LazyLock::new(kept), redeeming: Semaphore::new(MAX_REDEEMING) }
+        let written = || {
+            let builder = Cache::builder().eviction_policy(moka::policy::EvictionPolicy::lru());
+            let builder = builder.weigher(|_, text: &Arc<str>| (OVERHEAD + text.len()) as u32);
+            builder.max_capacity(MAX_BYTES).time_to_live(RETAINED_FOR).build()
+        };
+        Self {
+            redis,
+            written: LazyLock::new(written),
+            kept: LazyLock::new(kept),
+            redeeming: Semaphore::new(MAX_REDEEMING),
+        }
     }
 
     /// Gives its id.
@@ -76,6 +92,7 @@ impl Receipts {
         match &self.redis {
             Some(redis) => {
                 redis.command("SET", &[&key(redis, &id), &text, "EX", &LIFE.as_secs().to_string()]).await?;
+                self.written.insert(id.clone(), text.into());
             }
             None => self.kept.insert(id.clone(), Arc::new(text.into())),
         }
@@ -89,7 +106,9 @@ impl Receipts {
             (Some(redis), _) => redis.patient_script(SCRIPT, &[key(redis, id)], &[]).await?.pop(),
             (None, _) => self.kept.get(id).map(|text| text.lock().clone()),
         };
-        let text = text.unwrap_or_default();
+        // Redis may have gone back to before this node settled it.
+        let settled = self.written.get(id).filter(|text| &**text == SETTLED);
+        let text = settled.map(|text| text.to_string()).or(text).unwrap_or_default();
         serde_json::from_str(&text).map_err(|_| why_not(&text))
     }
 
@@ -108,13 +127,34 @@ impl Receipts {
         let (deadline, mut retries) = (Instant::now() + LIFE, 0);
         loop {
             match redis.patient_script(SCRIPT, &keys, &arguments).await {
-                Ok(held) if held.contains(&attempt) => return Ok(()),
+                Ok(held) if held.contains(&attempt) => {
+                    self.written.insert(id.into(), SETTLED.into());
+                    return Ok(());
+                }
                 Ok(held) => return Err(why_not(&held.concat())),
                 Err(why) if Instant::now() > deadline => return Err(why.into()),
                 Err(_) => sleep(BACKOFF.pause(retries)).await,
             }
             retries += 1;
         }
+    }
+
+    /// A receipt goes back only where there is none, and a settlement over any, so the order does not matter.
+    pub(super) async fn write_back(&self) -> Result<(), Unavailable> {
+        let (Some(redis), life) = (&self.redis, LIFE.as_secs().to_string()) else { return Ok(()) };
+        let written: Vec<_> = self.written.iter().collect();
+        for chunk in written.chunks(WRITTEN_AT_ONCE) {
+            let mut writes = Vec::new();
+            for (id, text) in chunk {
+                let (key, life) = (key(redis, id), life.as_str());
+                writes.push(async move {
+                    let arguments = [&key, &**text, "EX", life, "NX"];
+                    redis.command("SET", &arguments[..if &**text == SETTLED { 4 } else { 5 }]).await
+                });
+            }
+            try_join_all(writes).await?;
+        }
+        Ok(())
     }
 }
 

@@ -79,6 +79,10 @@ impl Fleet {
         }
     }
 
+    pub(super) fn is_use_whole(&self) -> bool {
+        self.usage.books.lock().is_whole(self.now())
+    }
+
     fn use_store(&self) -> &dyn UseStore {
         self.redis.as_ref().map_or(&self.usage.memory as &dyn UseStore, |redis| redis)
     }
@@ -157,6 +161,10 @@ impl Fleet {
         }
         self.review_accounts_now().await;
         let _ = self.write_use().await;
+        // The others can miss this node's use only if they know that it wrote some.
+        for metering in self.meterings() {
+            let _ = self.exchange_index(&metering.name, true).await;
+        }
     }
 
     pub(super) fn log_unwritten_use(&self) {
@@ -174,7 +182,7 @@ impl Fleet {
             }
             let send = async |write: &Write| {
                 let written = self.use_store().write(&self.id, write, self.now()).await?;
-                let receipt = self.usage.books.lock().confirm(write, &written, began);
+                let receipt = self.usage.books.lock().confirm(write, &written, self.now());
                 let metering = meterings.iter().find(|metering| metering.name == write.shard.limit);
                 metering.into_iter().for_each(|it| self.follow_up(it, write, &written, &receipt));
                 Ok(())

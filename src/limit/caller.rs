@@ -22,6 +22,7 @@ pub(crate) struct Stated<'s> {
     pub(crate) key: Option<&'s str>,
     pub(crate) plan: Option<&'s str>,
     pub(crate) tenant: Option<&'s str>,
+    pub(crate) starts: Option<&'s str>,
     pub(crate) cost: Option<StatedCost>,
     /// The key's position among the file's overrides, for a log that has only its digest.
     pub(crate) file_override: Option<usize>,

@@ -53,7 +53,7 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
     let admission =
         if queueing == Queueing::Reserve { store.reserve(&claims).await } else { store.take(&claims).await };
     let has_passed = admission.passed();
-    let mut receipts = admission.into_receipts().into_iter();
+    let mut receipts = admission.into_receipts();
     for charge in charges.iter_mut().filter(|charge| is_open(charge)) {
         let Some(mut receipt) = receipts.next() else { break };
         let has_throttle = charge.tier().is_some_and(|tier| tier.throttle.is_some());

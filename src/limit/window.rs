@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tollgate_limit::{AccountWindow, Limit, Starts, Store};
+use tollgate_limit::{Account, AccountWindow, Limit, Starts, Store};
 
 /// Names one of a limit's sheets, on which no key has two windows. Times are in microseconds since the Unix epoch.
 ///
@@ -65,6 +65,15 @@ impl KeyWindow {
 
     pub(crate) fn of_row(span: Span, [start, end]: [u64; 2]) -> Self {
         Self { start: span.start.saturating_add(start), end: span.end.saturating_add(end), span }
+    }
+
+    /// Puts a lost account back into this window, so that its use stays on the same sheet.
+    pub(crate) fn resume(&self, account: &mut Account) {
+        let Self { start, end, span } = *self;
+        match start == span.start {
+            true => account.resume(start..end, span.end, false),
+            false => account.resume(start..end, end.min(start + 2 * (span.end - span.start) - 1000), true),
+        }
     }
 
     pub(crate) fn range(&self) -> Range<u64> {

@@ -189,22 +189,23 @@ export function topUp(limit, { key, plan, remaining, debt, capacity }, now, then
 
 /** @param {Limit} limit */
 export function download({ name }) {
-  /** The window that was previewed, which is the one to download even if the next has begun. */
-  let start = "";
+  /** What was previewed, which is what to download even if the next window has begun. */
+  let [start, time] = ["", ""];
   propose({
     title: `Download the use of ${name}`,
     fields: [{ name: "at", label: "Month or day", hint: "now, or 2026-03" }],
     async preview({ at }) {
       /** @type {UsagePage} */
       const page = await call("GET", `${pathOf(name)}/usage${at ? `?at=${encodeURIComponent(at)}` : ""}`);
-      start = page.window.start;
+      [start, time] = [page.window.start, page.at];
       const count = `${page.next ? "over " : ""}${grouped(page.keys.length)}`;
-      return `A CSV file of the use from ${clock(start)} to ${clock(page.window.end)}. Keys: ${count}`;
+      const doubt = page.complete ? "" : ". Some of this use has been lost, so the file is incomplete";
+      return `A CSV file of the use from ${clock(start)} to ${clock(page.window.end)}. Keys: ${count}${doubt}`;
     },
     async make() {
       // Without the mark, Excel reads the file in the computer's own encoding.
       const parts = ["\ufeff"];
-      for (let path = `${pathOf(name)}/usage?at=${start}`; path; ) {
+      for (let path = `${pathOf(name)}/usage?at=${time}`; path; ) {
         const response = await send("GET", path, { headers: { accept: "text/csv" } });
         const text = await response.text();
         parts.push(parts.length > 1 ? text.slice(text.indexOf("\n") + 1) : text);

@@ -74,7 +74,7 @@ function clear(text) {
  * @param {Limit} limit
  * @param {Bucket} bucket
  */
-function standing(limit, { remaining, capacity, debt, reset_after_ms, plan, granted }) {
+function standing(limit, { remaining, capacity, debt, reset_after_ms, plan, granted, credits }) {
   if (remaining === null || capacity === null) return "This key is unlimited.";
   const { name } = unitOf(limit);
   const count = (/** @type {number} */ tokens) => counted(limit, tokens);
@@ -82,6 +82,7 @@ function standing(limit, { remaining, capacity, debt, reset_after_ms, plan, gran
     `${count(remaining)} of ${count(capacity)} ${name} left${plan ? ` on the plan ${plan}` : ""}`,
     debt && `${counted(limit, debt, Math.ceil)} in debt`,
     granted && `with ${count(granted)} granted`,
+    credits && `and ${count(credits)} in credits`,
     reset_after_ms && `full again in ${span(reset_after_ms)}`,
   ]
     .filter(Boolean)

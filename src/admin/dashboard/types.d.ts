@@ -467,6 +467,8 @@ export interface components {
             plan?: string | null;
             /** @description Whose share it spends, under fair-by. */
             tenant?: string | null;
+            /** @description Where the key's windows are counted from, under starts. */
+            starts?: string | null;
         };
         /** @enum {string} */
         Condition: "up" | "returning" | "ejected" | "unreachable" | "failing_checks";
@@ -518,6 +520,8 @@ export interface components {
             plan?: string | null;
             /** @description Whose share it spends, under fair-by. */
             tenant?: string | null;
+            /** @description Where the key's windows are counted from, under starts. */
+            starts?: string | null;
             claims?: components["schemas"]["Claim"][] | null;
             /**
              * Format: int64
@@ -792,9 +796,14 @@ export interface components {
             keys: components["schemas"]["KeyUsage"][];
             /** @description The path of the next page. */
             next: string | null;
+            /**
+             * Format: date-time
+             * @description The time that each row's window holds.
+             */
+            at: string;
             /** @description The limit's own window. Under `starts`, each row has another. */
             window: components["schemas"]["UsageWindow"];
-            /** @description False if some use of these windows is known to be lost. */
+            /** @description False if some use of these windows is lost, and for about 5 s after Redis has lost data. */
             complete: boolean;
         };
         UsageWindow: {

@@ -37,8 +37,7 @@ pub(super) fn mended(
     now: u64,
 ) -> Option<Account> {
     // A lost account has no window of its own, only the one that a new account would get.
-    let is_lost = stored.count() == 0 && !stored.window().has_credits;
-    let mut account = known.filter(|_| is_lost).unwrap_or(stored).clone();
+    let mut account = known.filter(|_| stored.is_unused()).unwrap_or(stored).clone();
     known.into_iter().for_each(|known| account.merge(known));
     for (credit, since) in lots(purchases).filter(|(credit, _)| credit.expires.is_none_or(|time| time > now))
     {

@@ -12,8 +12,6 @@ use crate::limit::{KeyWindow, Metering, Refusal, Row};
 const MAX_WAITING: usize = 250_000;
 /// By then every node has written the use that it had when the first look was taken.
 const SECOND_LOOK_AFTER: u64 = 350_000;
-/// An account that is younger than this, and has less than its row, has been lost and made anew.
-const YOUNG: u64 = 2_000_000;
 
 #[derive(Clone)]
 pub(super) struct Review {
@@ -32,15 +30,13 @@ pub(super) enum Suspicion {
     Confirmed,
     /// Redis has lost this key's row.
     Certain,
-    /// The row had estimates when the quota was raised. Their refunds have had time to be written again.
-    Unsettled,
     /// Redis has lost a reset from this key's row, so the quota may hold what that had cleared.
     Reset,
 }
 
 pub(super) enum Verdict {
     Sound,
-    LookAgain,
+    LookAgain(Suspicion),
     Raise,
     ResetAgain,
 }
@@ -58,14 +54,16 @@ pub(super) fn least_counted(row: &Row, now: u64) -> u64 {
 }
 
 impl Suspicion {
-    /// Judges a quota that had counted `used`, by its row as that was read afterwards.
-    pub(super) fn judge(self, (used, made_at): (u64, u64), row: &Row, now: u64) -> Verdict {
+    /// Judges a quota that had counted `used`, by its row as that was read afterwards. While nodes write their use
+    /// again, a row may have a charge and not yet the reset or the refund that followed it.
+    pub(super) fn judge(self, used: u64, row: &Row, is_row_whole: bool, now: u64) -> Verdict {
         match self {
+            Self::Certain | Self::Reset if !is_row_whole => Verdict::LookAgain(self),
             Self::Reset if used > row.counted() => Verdict::ResetAgain,
-            Self::Certain | Self::Unsettled | Self::Reset if used < row.counted() => Verdict::Raise,
+            Self::Certain | Self::Reset if used < row.counted() => Verdict::Raise,
             _ if used >= least_counted(row, now) => Verdict::Sound,
-            Self::Slight if made_at + YOUNG < now => Verdict::LookAgain,
-            _ => Verdict::Raise,
+            Self::Confirmed if is_row_whole => Verdict::Raise,
+            _ => Verdict::LookAgain(Self::Confirmed),
         }
     }
 }

@@ -9,6 +9,9 @@ use super::journal::{Journal, Receipt};
 use super::store::{Entries, Shard, Write, Written};
 use crate::limit::{KeyWindow, Span, Use};
 
+/// By then every node has found that the store has gone back, and has written its use again.
+const TIME_TO_WRITE_BACK: u64 = 1_500_000;
+
 pub(super) struct Books {
     node: String,
     pub(super) journal: Journal,
@@ -19,16 +22,22 @@ pub(super) struct Books {
     pub(super) incomplete: u64,
     /// Times that it found the store to have gone back.
     pub(super) setbacks: u64,
+    last_setback: u64,
 }
 
 impl Books {
     pub(super) fn new(node: &str, is_store_safe: bool) -> Self {
         let (journal, indexes) = (Journal::new(is_store_safe), HashMap::new());
-        Self { node: node.into(), journal, indexes, dropped: 0, incomplete: 0, setbacks: 0 }
+        Self { node: node.into(), journal, indexes, dropped: 0, incomplete: 0, setbacks: 0, last_setback: 0 }
     }
 
     pub(super) fn index(&mut self, limit: &str) -> &mut Index {
         self.indexes.entry(limit.into()).or_insert_with(|| Index::new(&self.node))
+    }
+
+    /// False while nodes may be writing back what the store has lost.
+    pub(super) fn is_whole(&self, now: u64) -> bool {
+        self.last_setback + TIME_TO_WRITE_BACK <= now
     }
 
     pub(super) fn keep_indexes(&mut self, is_kept: impl Fn(&str) -> bool) {
@@ -67,13 +76,17 @@ impl Books {
         let (receipt, Shard { limit, span, .. }) = (self.journal.confirm(write, written, now), &write.shard);
         match receipt {
             Receipt::Lost { since, is_recoverable } => {
-                self.setbacks += 1;
+                (self.setbacks, self.last_setback) = (self.setbacks + 1, now);
                 self.index(limit).note_loss(since, now);
                 if !is_recoverable {
                     self.mark_incomplete(limit, *span);
                 }
             }
-            Receipt::First(_) | Receipt::Again => self.index(limit).note_write(write.until, now),
+            Receipt::First(_) => self.index(limit).note_write(write.until, now),
+            Receipt::Again => {
+                self.last_setback = now;
+                self.index(limit).note_write(write.until, now);
+            }
             Receipt::Nothing => {}
         }
         if let Written::Done { is_damaged: true, .. } = written {
@@ -85,7 +98,7 @@ impl Books {
     /// Takes the store's answer to an index's news.
     pub(super) fn absorb(&mut self, limit: &str, sent: &Entries, before: Entries, now: u64) {
         if self.index(limit).absorb(sent, before, now) {
-            self.setbacks += 1;
+            (self.setbacks, self.last_setback) = (self.setbacks + 1, now);
             self.journal.doubt_all();
         }
         self.incomplete += self.index(limit).judge_loss() as u64;

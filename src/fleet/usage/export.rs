@@ -37,7 +37,7 @@ pub(crate) struct Line {
 pub(crate) struct Page {
     pub(crate) lines: Vec<Line>,
     pub(crate) next: Option<Cursor>,
-    /// Whether some use of these windows is known to be lost.
+    /// Whether some use of these windows is lost, or may be.
     pub(crate) is_incomplete: bool,
 }
 
@@ -95,9 +95,10 @@ impl Fleet {
         spans.sort_unstable();
         spans.dedup();
         // Some of that time's sheets may be gone while others are still there.
-        let is_incomplete = time < index.forgotten_until() || sheets.iter().any(|sheet| !sheet.is_complete);
-        let is_in_doubt = index.in_doubt().iter().any(|span| spans.contains(span));
-        (!spans.is_empty()).then_some((spans, is_incomplete || is_in_doubt))
+        let is_incomplete = index.is_in_doubt()
+            || time < index.forgotten_until()
+            || sheets.iter().any(|sheet| !sheet.is_complete);
+        (!spans.is_empty()).then_some((spans, is_incomplete))
     }
 
     /// Gives how many rows it has read, details included.

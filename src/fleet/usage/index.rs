@@ -9,7 +9,7 @@ use super::store::{Entries, Subject, merge};
 use crate::limit::Span;
 
 const SECOND: u64 = 1_000_000;
-const EXCHANGE_EVERY: u64 = SECOND;
+const EXCHANGE_EVERY: u64 = SECOND / 5;
 /// After a loss, a node that has not been heard from in this long will not write its use again.
 const TIME_TO_ANSWER: u64 = 5 * SECOND;
 /// A node may have written for this long after the last write that the others have heard of.
@@ -101,6 +101,11 @@ impl Index {
         merge(&mut self.entries, &self.node, [until, 0, now]);
     }
 
+    /// Whether it is too early to say what the store has lost for good.
+    pub(super) fn is_in_doubt(&self) -> bool {
+        self.loss.is_some()
+    }
+
     pub(super) fn note_loss(&mut self, since: u64, now: u64) {
         self.add_loss(Loss { since, is_exact: false, noticed_at: now });
     }
@@ -118,12 +123,7 @@ impl Index {
     /// What to send the store, if it is time to.
     pub(super) fn news(&mut self, now: u64, is_urgent: bool) -> Option<Entries> {
         self.forget(now);
-        let is_new = |(subject, numbers): &(&Subject, &[u64; 3])| self.stored.get(subject) != Some(numbers);
-        let has_news = self.entries.iter().filter(is_new).any(|(subject, _)| *subject != self.node);
-        // The others must hear of a node's first write soon, or they would not miss it.
-        let wrote = |entries: &Entries| entries.get(&self.node).map_or(0, |[_, _, wrote]| *wrote);
-        let has_woken = wrote(&self.entries) > wrote(&self.stored) + NEWS_LAG / 2;
-        if !(is_urgent || has_news || has_woken || now.abs_diff(self.exchanged_at) >= EXCHANGE_EVERY) {
+        if !is_urgent && now.abs_diff(self.exchanged_at) < EXCHANGE_EVERY {
             return None;
         }
         merge(&mut self.entries, &self.node, [now + 60 * SECOND, now, 0]);
@@ -159,11 +159,6 @@ impl Index {
             return 0;
         };
         self.lacking(loss).into_iter().filter(|span| self.mark_incomplete(*span)).count()
-    }
-
-    /// The sheets that wait, after a loss, for some node to write its use again.
-    pub(super) fn in_doubt(&self) -> Vec<Span> {
-        self.loss.map(|loss| self.lacking(loss)).unwrap_or_default()
     }
 
     fn lacking(&self, loss: Loss) -> Vec<Span> {

@@ -87,7 +87,7 @@ impl Log {
 
     fn has_work(&self, now: u64) -> bool {
         let pause = if self.batches.is_empty() { CHECK_OLD_EVERY } else { CHECK_EVERY };
-        self.stored < self.batches.len() || !self.waiting.is_empty() || now.abs_diff(self.checked_at) >= pause
+        self.stored < self.batches.len() || !self.waiting.is_empty() || self.checked_at + pause <= now
     }
 
     fn cut_batch(&mut self, sequence: u64) {

@@ -14,12 +14,15 @@ const TIME_TO_CHARGE: u64 = 3_000_000;
 /// Use by further keys stays uncounted, which only means that their quotas are not raised to it.
 const MAX_KEYS: usize = 1_000_000;
 
+/// One sheet's tokens by key.
+type Held = (Arc<Metering>, HashMap<CompactString, i64>);
+
 #[derive(Default)]
 pub(super) struct Outage {
     degraded_claims: u64,
     /// When the limiter was last seen to be unwell.
     seen_at: Option<u64>,
-    held: HashMap<(CompactString, Span), (Arc<Metering>, HashMap<CompactString, i64>)>,
+    held: HashMap<(CompactString, Span), Held>,
     keys: usize,
 }
 

@@ -171,6 +171,7 @@ impl Numbers {
             _ => Period(period).to_string(),
         };
         match algorithm_kind {
+            _ if burst == 0 && limit.usage.is_kept() => "only what a key's credits pay for".into(),
             _ if burst < each && !(queues && burst > 0) => "no request at all".into(),
             AlgorithmKind::SlidingWindow => format!("{amount} in any {period}"),
             AlgorithmKind::FixedWindow(zone) => {

@@ -99,9 +99,12 @@ impl Field for FirstDay {
     /// A value that is missing or unreadable leaves the account with the start that it has.
     fn ask(&self, limit: &RequestLimit, caller: &impl Caller, ask: &mut Ask) -> Result<(), Failure> {
         let Some(template) = &self.template else { return Ok(()) };
-        let Some(text) = caller.fill(template)? else { return Ok(()) };
+        let stated = caller.stated().starts;
+        let Some(text) = stated.map(Into::into).or(caller.fill(template)?) else { return Ok(()) };
         let starts = self.fixed.or_else(|| parse(&text, zone_of(&limit.definition.algorithm)));
-        if starts.is_none() && self.warnings.is_due() {
+        if starts.is_none() && stated.is_some() {
+            return Err(Failure::BadRequest("starts is neither ISO 8601 nor Unix seconds"));
+        } else if starts.is_none() && self.warnings.is_due() {
             let name = &limit.policy.name;
             tracing::warn!("a key of the limit {name} has a start that is neither ISO 8601 nor Unix seconds");
         }

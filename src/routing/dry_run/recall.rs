@@ -190,6 +190,7 @@ fn find_gap(limit: &RequestLimit, format: LogFormat) -> Gap {
 
 fn recall(limit: &RequestLimit, logged: &LoggedCharge) -> Option<Ask> {
     let stated = Stated {
+        starts: None,
         key: Some(logged.key.as_deref()?),
         plan: logged.plan.as_deref(),
         tenant: logged.tenant.as_deref(),

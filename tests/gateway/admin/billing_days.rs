@@ -37,6 +37,10 @@ fn each_key_has_its_own_window_which_a_new_start_extends_and_never_refills() {
         assert_eq!(call("a", json!(now)).passes(5), 1);
         await_use(&node, &[("a", [6, 0]), ("b", [1, 0]), ("vip", [9, 0])]);
         assert_eq!(window(&row(&node, "a")), [day(-10), day(30)]);
+
+        node.post("/api/limits/api/keys/new/grant", json!({"tokens": 2}));
+        assert_eq!(call("new", json!(day(-3))).passes(20), 8);
+        await_use(&node, &[("a", [6, 0]), ("b", [1, 0]), ("vip", [9, 0]), ("new", [8, 2])]);
     });
 }
 

@@ -135,3 +135,26 @@ fn a_debt_that_a_snapshot_brings_back_is_not_paid_twice() {
     redis.restart();
     await_balance(&node, "a", [0, 7, 0]);
 }
+
+#[test]
+fn a_cost_that_is_settled_after_its_window_is_paid_by_that_window_and_by_credits() {
+    on_both_stores(|store| {
+        let upstream = Upstream::start();
+        let fields = "algorithm: fixed-window, usage.keep: 100, rate: 10/2s";
+        let node = Node::start(&format!("{store}{}", limited(&upstream, fields)));
+        buy(&node, "a", "1", json!({"amount": 20}));
+        let receipt =
+            node.post("/api/decide", json!({"limit": "api", "key": "a", "cost": 2, "receipt": true}));
+        // The window may have ended since the decision.
+        let times = [0, 2].map(|seconds| jiff::Timestamp::now().as_second() - seconds);
+        await_balance(&node, "a", [10, 20, 0]);
+        node.post("/api/settle", json!({"receipt": receipt.json()["receipt"], "cost": 13}));
+        await_balance(&node, "a", [10, 17, 0]);
+        eventually("that window's row has it", PATIENCE, || {
+            times
+                .iter()
+                .map(|time| node.read(&format!("/api/limits/api/usage?at={time}"))["keys"][0].take())
+                .any(|row| json!([row["used"], row["from_credits"]]) == json!([13, 3]))
+        });
+    });
+}

@@ -117,7 +117,14 @@ fn an_operator_runs_two_nodes_from_either_page() {
         browser.click("Download use", 1);
         confirm(&browser, "Keys: 1");
     });
-    assert_eq!(file, "\u{feff}key,used,granted\r\n客户,60,10\r\n");
+    let [start, end] =
+        ["start", "end"].map(|name| row(&nodes[0], "%E5%AE%A2%E6%88%B7")[name].as_str().unwrap().to_owned());
+    assert_eq!(
+        file,
+        format!(
+            "\u{feff}key,used,granted,start,end,plan,from_credits\r\n客户,60,10,{start},{end},gold,0\r\n"
+        )
+    );
     assert_eq!(nodes[0].read("/api/changes")["changes"].as_array().unwrap().len(), 6);
 
     browser.fill("#view", nodes[0].read("/api/status")["name"].as_str().unwrap());

@@ -56,6 +56,7 @@ fn use_that_no_running_node_can_write_again_makes_the_report_incomplete() {
     await_use(&node, &[("a", [4, 0])]);
     assert!(is_complete(&node));
     redis.query::<()>(&["FLUSHALL"]);
+    assert!(!is_complete(&node));
     node.await_log("some use is lost for good");
     // The present window, and the two that are kept before it.
     assert_eq!(node.metric("tollgate_usage_incomplete_total"), 3);
@@ -112,4 +113,27 @@ fn use_that_the_last_release_stored_is_whole_and_its_resets_stand() {
         (node.read("/api/limits/api/keys/a")["remaining"].take(), is_complete(&node)),
         (json!(8), true)
     );
+}
+
+#[test]
+fn after_a_flush_a_receipt_settles_once_and_a_key_keeps_its_own_window() {
+    let (redis, upstream) = (Redis::start(), Upstream::start());
+    let nodes =
+        [(); 2].map(|()| Node::start(&(secret_yaml() + &yaml(&redis, &upstream, ", starts: '{jwt.since}'"))));
+    let claim =
+        json!({"limit": "api", "key": "a", "cost": 4, "starts": "2026-01-02T03:04:05Z", "receipt": true});
+    let [settled, open] =
+        [(); 2].map(|()| nodes[0].post("/api/decide", claim.clone()).json()["receipt"].take());
+    let settle = |node: usize, receipt: &Value| {
+        nodes[node].post("/api/settle", json!({"receipt": receipt, "cost": 1})).status
+    };
+    assert_eq!(settle(1, &settled), 200);
+    await_use(&nodes[0], &[("a", [5, 0])]);
+
+    redis.query::<()>(&["FLUSHALL"]);
+    eventually("the report is complete again", PATIENCE, || is_complete(&nodes[0]));
+    assert_eq!(nodes[0].read("/api/limits/api/keys/a")["remaining"], 5);
+    assert_eq!([settle(0, &settled), settle(1, &open)], [409, 200]);
+    assert_eq!(nodes[0].post("/api/decide", json!({"limit": "api", "key": "a"})).status, 200);
+    await_use(&nodes[0], &[("a", [3, 0])]);
 }

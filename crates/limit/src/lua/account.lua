@@ -110,7 +110,7 @@ local function make_account()
       for i = 0, BALANCE do
         s[PREVIOUS + i], s[WINDOW + i] = s[WINDOW + i], opened[i + 1]
       end
-      s[PREVIOUS + BALANCE] = s[2] < ended and max(rule.burst - s[1], 0) or 0
+      s[PREVIOUS + BALANCE] = s[2] < ended and s[1] or rule.burst
     end
     local start, finish = s[WINDOW], s[WINDOW + END]
     local following = select(2, window_around(rule, finish))
@@ -132,6 +132,14 @@ local function make_account()
     s[1], s[WINDOW + BALANCE] = s[1] + debt, s[WINDOW + BALANCE] - debt
   end
 
+  local function charge_previous(s, rule, tokens, mark)
+    if mark >= s[PREVIOUS] then
+      local paid = max(min(tokens, rule.burst - s[PREVIOUS + BALANCE]), 0)
+      local unpaid = spend(s, PREVIOUS, tokens - paid)
+      s[PREVIOUS + BALANCE] = s[PREVIOUS + BALANCE] + (paid + unpaid)
+    end
+  end
+
   -- Returns the verb and the amount that are left to do.
   local function refund(s, tokens, mark)
     if mark >= s[WINDOW + END] then
@@ -141,7 +149,7 @@ local function make_account()
       s[WINDOW + BALANCE] = s[WINDOW + BALANCE] + owed
       return ADJUST, owed + refund_credits(s, WINDOW, tokens - owed)
     elseif mark >= s[PREVIOUS] then
-      s[PREVIOUS + BALANCE] = s[PREVIOUS + BALANCE] + refund_credits(s, PREVIOUS, tokens)
+      s[PREVIOUS + BALANCE] = max(s[PREVIOUS + BALANCE] - refund_credits(s, PREVIOUS, tokens), 0)
     end
     return PEEK, 0
   end
@@ -167,14 +175,12 @@ local function make_account()
       outcome = { 0, 0, max(now, s[WINDOW]) }
     elseif verb == TAKE and (amount > rule.burst or rule.burst == 0) then
       outcome = { 1, NEVER, 0 }
+    elseif verb == ADJUST and amount < 0 and a > 0 and a < s[WINDOW] then
+      charge_previous(s, rule, -amount, a)
     elseif verb == ADJUST and amount < 0 then
       charge(s, rule, -amount, false, left)
     elseif (verb == CHARGE or verb == CAPPED_CHARGE) and a < s[WINDOW] then
-      if a >= s[PREVIOUS] then
-        local paid = min(amount, s[PREVIOUS + BALANCE])
-        s[PREVIOUS + BALANCE] = s[PREVIOUS + BALANCE] - paid
-        spend(s, PREVIOUS, amount - paid)
-      end
+      charge_previous(s, rule, amount, a)
     elseif (verb == CHARGE or verb == CAPPED_CHARGE) and a < s[WINDOW + END] then
       charge(s, rule, amount, verb == CAPPED_CHARGE, left)
     elseif verb == ADJUST or verb == CANCEL then

@@ -171,7 +171,7 @@ impl Shard {
         let mut entry =
             StoredBucket { state, expires: 0, priority: Priority::HasRoom, refused_at: 0, refusals: 0 };
         entry.update(ruling, rule, if ruling.reset > 0.0 { rule.keep } else { 0.0 }, now);
-        if entry.expired(now) || matches!(&entry.state, State::Account(account) if account.is_blank()) {
+        if entry.expired(now) || matches!(&entry.state, State::Account(account) if account.is_unused()) {
             return true;
         }
         if self.entries.len() >= self.cap && !self.evict(now) {

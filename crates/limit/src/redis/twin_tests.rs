@@ -194,7 +194,7 @@ fn run_in_rust(twins: &mut [Twin], steps: &[CallStep], now: f64) -> Vec<Ruling> 
         twins.iter_mut().zip(last_writes).zip(was_reset).zip(was_stored)
     {
         if let Some(State::Account(account)) = &twin.state {
-            if !was_stored && account.is_blank() {
+            if !was_stored && account.is_unused() {
                 twin.state = None;
             }
             continue;

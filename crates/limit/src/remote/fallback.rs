@@ -72,7 +72,7 @@ impl Remote {
             receipt.charged_to = ChargedTo::Journal { weight: 1.0 };
             match receipt.operation.verb {
                 Verb::Take { cost, .. } => {
-                    self.spend_unasked(lane, &receipt.operation, receipt.charged_to, cost);
+                    self.spend_unasked(lane, &receipt.operation, receipt.charged_to, cost, 0.0);
                     receipt.mark = receipt.limit().rule().mark_of_take(now.0);
                 }
                 _ => self.hold_slot(lane, receipt, false),
@@ -164,12 +164,15 @@ impl Remote {
     }
 
     /// Charges tokens that cannot be refused: a true cost, or a claim that `allow` let through.
-    fn spend_unasked(&self, lane: &Lane, claim: &Operation, charged_to: ChargedTo, tokens: f64) {
+    fn spend_unasked(&self, lane: &Lane, claim: &Operation, charged_to: ChargedTo, tokens: f64, mark: f64) {
         let (bucket, weight, now) = (&claim.bucket, charged_to.weight(), self.redis_now());
         let (rule, was_admitted) =
             (widen(bucket.limit.rule(), claim.verb, weight), charged_to == ChargedTo::Redis);
-        let charge = rule.full_charge(tokens * weight, now.0, !was_admitted);
-        let ruling = Ruling { mark: now.0, ..self.memory.run(bucket.fingerprint, &rule, charge, now.0) };
+        // An account is billed by window, so a true cost belongs to the window of its estimate.
+        let spent_at =
+            marked(mark).filter(|_| bucket.limit.has_accounts()).map_or(now.0, |mark| mark.min(now.0));
+        let charge = rule.full_charge(tokens * weight, spent_at, !was_admitted);
+        let ruling = Ruling { mark: spent_at, ..self.memory.run(bucket.fingerprint, &rule, charge, now.0) };
         self.note_spending(
             lane,
             bucket,
@@ -216,8 +219,8 @@ impl Remote {
         self.refusals.forget(bucket.fingerprint);
         let (tokens, mark, with_tokens): (_, _, fn(f64, f64) -> Verb) = match verb {
             Verb::Leave { slot } => return self.release_slot(lane, bucket, slot),
-            Verb::Adjust { tokens, .. } if tokens < 0.0 => {
-                return self.spend_unasked(lane, claim, charged_to, -tokens);
+            Verb::Adjust { tokens, mark } if tokens < 0.0 => {
+                return self.spend_unasked(lane, claim, charged_to, -tokens, mark);
             }
             Verb::Cancel { cost, mark }
                 if marked(mark).is_none()

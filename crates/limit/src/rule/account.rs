@@ -66,7 +66,7 @@ struct Period {
     /// Credits. Both only grow, so the highest that any node has seen is right.
     spent: f64,
     refunded: f64,
-    /// Below zero, what nothing has paid for. Above, the allowance that was left when it ended.
+    /// Below zero, what nothing has paid for. Once it has ended, its count.
     balance: f64,
 }
 
@@ -151,7 +151,7 @@ impl Account {
     }
 
     /// Whether there is nothing in it for a store to begin keeping.
-    pub(crate) fn is_blank(&self) -> bool {
+    pub fn is_unused(&self) -> bool {
         self.count.count == 0.0 && self.credits.is_empty()
     }
 
@@ -180,8 +180,10 @@ impl Account {
             window.end = edges.window(window.first_end - 1.0).end;
         }
         if now >= window.end {
-            let (next, left) = (edges.window(now), (rule.burst - count.count).max(0.0));
-            self.previous = Period { balance: if count.at < window.end { left } else { 0.0 }, ..*window };
+            // A count that is for a later window has queued behind a full one.
+            let (next, used) =
+                (edges.window(now), if count.at < window.end { count.count } else { rule.burst });
+            self.previous = Period { balance: used, ..*window };
             let (start, end) = (next.start.max(window.end), next.end);
             *window =
                 Period { start, first_end: end, end, has_own_edges: edge.is_some(), ..Period::default() };
@@ -223,10 +225,15 @@ impl Account {
                 outcome = Some(Ruling::refusal(NEVER));
                 Verb::Peek
             }
+            Verb::Adjust { tokens, mark } if tokens < 0.0 && mark > 0.0 && mark < self.window.start => {
+                self.charge_previous(rule, -tokens, mark)
+            }
             Verb::Adjust { tokens, .. } if tokens < 0.0 => {
                 self.charge(rule, Charge { tokens: -tokens, mark: now, weight: 1.0, capped: false }, left)
             }
-            Verb::Charge(charge) if charge.mark < self.window.start => self.charge_previous(&charge),
+            Verb::Charge(charge) if charge.mark < self.window.start => {
+                self.charge_previous(rule, charge.tokens, charge.mark)
+            }
             Verb::Charge(charge) if charge.mark < self.window.end => self.charge(rule, charge, left),
             Verb::Adjust { tokens, mark } | Verb::Cancel { cost: tokens, mark } => self.refund(tokens, mark),
             Verb::Reset => {
@@ -265,11 +272,12 @@ impl Account {
         Verb::Peek
     }
 
-    fn charge_previous(&mut self, charge: &Charge) -> Verb {
-        if charge.mark >= self.previous.start {
-            let paid = charge.tokens.min(self.previous.balance);
-            self.previous.balance -= paid;
-            self.previous.spend(&mut self.credits, charge.tokens - paid);
+    /// Work is paid for by the window that let it pass, under the numbers of its own claim.
+    fn charge_previous(&mut self, rule: &Rule, tokens: f64, mark: f64) -> Verb {
+        if mark >= self.previous.start {
+            let paid = tokens.min(rule.burst - self.previous.balance).max(0.0);
+            let unpaid = self.previous.spend(&mut self.credits, tokens - paid);
+            self.previous.balance += paid + unpaid;
         }
         Verb::Peek
     }
@@ -286,7 +294,8 @@ impl Account {
                 mark,
             };
         } else if mark >= self.previous.start {
-            self.previous.balance += self.previous.refund(&mut self.credits, tokens);
+            let rest = self.previous.refund(&mut self.credits, tokens);
+            self.previous.balance = (self.previous.balance - rest).max(0.0);
         }
         Verb::Peek
     }

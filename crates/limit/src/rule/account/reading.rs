@@ -1,5 +1,7 @@
 //! What a program can learn of an account. Times are in microseconds since the Unix epoch.
 
+use std::ops::Range;
+
 use super::{Account, Credit, Period};
 
 /// One of an account's windows.
@@ -70,6 +72,13 @@ impl Account {
     /// Whether some credits were written back by a process that had never seen what was spent of them.
     pub fn has_doubtful_credits(&self) -> bool {
         self.credits.is_doubtful()
+    }
+
+    /// Gives a copy that knows no better the window that the account was in, by what is recorded elsewhere.
+    pub fn resume(&mut self, window: Range<u64>, first_end: u64, has_own_edges: bool) {
+        let [start, first_end, end] = [window.start, first_end, window.end].map(|time| time as f64);
+        self.window = Period { start, first_end, end, has_own_edges, ..Period::default() };
+        self.starts = has_own_edges.then_some(end);
     }
 
     /// Raises this copy's totals to these. If it has no such credits, `is_doubtful` says that some may have been spent.
