@@ -22,10 +22,10 @@ pub(crate) enum Queueing {
 /// be checked; nothing is charged then.
 pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queueing) -> bool {
     let mut claims: SmallVec<[Claim; 1]> = SmallVec::new();
-    let mut is_blocked = false;
+    let (mut is_blocked, mut is_metered) = (false, false);
     for charge in charges.iter_mut() {
         if charge.policy.metering.is_some() || charge.is_blocked() {
-            charge.time = Some(store.now_micros());
+            (charge.time, is_metered) = (Some(store.now_micros()), true);
         }
         if charge.is_blocked() {
             (charge.outcome, is_blocked) = (Outcome::Refused, true);
@@ -69,7 +69,9 @@ pub(crate) async fn decide(store: &Store, charges: &mut [Charge], queueing: Queu
     if !has_passed {
         waive_exempt(charges);
     }
-    open_billing(store, charges);
+    if is_metered {
+        open_billing(store, charges);
+    }
     has_passed
 }
 

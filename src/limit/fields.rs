@@ -168,6 +168,7 @@ macro_rules! definition {
             }
 
             /// The one place where a claim on the store is made.
+            #[inline]
             pub(super) fn claim(&self, counting: &Limit, ask: &Ask) -> Claim {
                 let claim = Claim::new(counting, &ask.key).cost(ask.cost);
                 $(let claim = self.$name.claim(claim, ask);)*

@@ -100,6 +100,7 @@ impl Field for Settlement {
 }
 
 impl Charge {
+    #[inline]
     pub(in crate::limit) fn observe(&mut self, status: StatusCode, headers: &HeaderMap) {
         let Definition { settle: settlement, unit, .. } = &*self.policy.definition;
         if !settlement.is_set() {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::{Cmd, ErrorKind, ServerErrorKind, Value};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -14,6 +15,7 @@ use super::{RedisOptions, key};
 use crate::StoreError;
 use crate::remote::Fault;
 
+const MAX_SCRIPTS: usize = 32;
 const MAX_IN_FLIGHT: usize = 4096;
 /// A connection that leaves a command unanswered for this long is given up.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -65,13 +67,15 @@ impl CommandError {
 struct Shared {
     router: Router,
     in_flight: Arc<Semaphore>,
+    /// The first scripts that were run, and their hashes. Hashing one costs more than the rest of its call.
+    scripts: Mutex<Vec<(Box<str>, Arc<str>)>>,
 }
 
 impl RedisCommands {
     /// Connects at the first command, on that command's Tokio runtime.
     pub fn new(options: RedisOptions) -> Result<Self, StoreError> {
         let in_flight = Arc::new(Semaphore::new(MAX_IN_FLIGHT));
-        Ok(Self(Arc::new(Shared { router: Router::new(options)?, in_flight })))
+        Ok(Self(Arc::new(Shared { router: Router::new(options)?, in_flight, scripts: Mutex::default() })))
     }
 
     /// Runs a command that does not block. Its first argument is its key. Dropping the future ends only the wait.
@@ -90,8 +94,20 @@ impl RedisCommands {
         let call = |name: &str, script: &str| {
             redis::cmd(name).arg(script).arg(keys.len()).arg(keys).arg(arguments).take()
         };
-        let by_hash = call("EVALSHA", redis::Script::new(script).get_hash());
+        let by_hash = call("EVALSHA", &self.hash_of(script));
         self.send(by_hash, Some(call("EVAL", script)), keys.first().map_or(0, |key| key::slot(key))).await
+    }
+
+    fn hash_of(&self, script: &str) -> Arc<str> {
+        let mut scripts = self.0.scripts.lock();
+        if let Some((_, hash)) = scripts.iter().find(|(known, _)| **known == *script) {
+            return hash.clone();
+        }
+        let hash: Arc<str> = redis::Script::new(script).get_hash().into();
+        if scripts.len() < MAX_SCRIPTS {
+            scripts.push((script.into(), hash.clone()));
+        }
+        hash
     }
 
     /// What the store's own keys begin with: the prefix and the format's version.
