@@ -158,3 +158,26 @@ fn a_cost_that_is_settled_after_its_window_is_paid_by_that_window_and_by_credits
         });
     });
 }
+
+#[test]
+fn while_redis_is_away_nodes_share_a_balance_and_are_charged_for_it_once() {
+    let (redis, upstream) = (Redis::start(), Upstream::start());
+    let relay = tollgate_testkit::Relay::to(redis.port());
+    let store = format!("spring.data.redis: {{host: 127.0.0.1, port: {}}}\n", relay.port());
+    let yaml = store + "tollgate.redis.timeout: 10s\n" + &limited(&upstream, &BILLED.replace("10/", "0/"));
+    let nodes = [Node::start(&yaml), Node::start(&yaml)];
+    nodes.iter().for_each(|node| node.await_metric("tollgate_store_nodes 2"));
+    buy(&nodes[0], "a", "1", json!({"amount": 40}));
+    nodes.iter().for_each(|node| await_balance(node, "a", [0, 40, 0]));
+
+    relay.cut(true);
+    let passes = |node: &Node, key: &str| node.get("/api/x").header("key", key).passes(30);
+    assert_eq!([passes(&nodes[0], "a"), passes(&nodes[1], "a"), passes(&nodes[0], "b")], [20, 20, 0]);
+    relay.cut(false);
+    eventually("the bill has them", PATIENCE, || {
+        let reply = nodes[0].admin("GET", "/api/limits/api/usage").send();
+        let row = reply.json()["keys"][0].take();
+        json!([row["used"], row["from_credits"]]) == json!([40, 40])
+    });
+    await_balance(&nodes[1], "a", [0, 0, 0]);
+}
